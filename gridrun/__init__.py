@@ -1,0 +1,1 @@
+"""Resumable sweeps over feature reducers and learners for drug-response prediction."""

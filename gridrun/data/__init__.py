@@ -1,0 +1,1 @@
+"""Input files as arrays with ids, and the simulated panel."""

@@ -1,0 +1,30 @@
+"""The errors that users meet, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something the user gave is wrong. The message is one line that says what and where."""
+
+
+class CannotExist(ValueError):
+    """The data does not allow this trial, so it is skipped with this reason and never retried."""
+
+
+class SweepError(RuntimeError):
+    """The sweep cannot go on for now. What had been saved is kept, and it can be resumed."""
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """Ask "Did you mean ...?" with the choice nearest to `wrong`; empty when there are none."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(wrong).casefold(), by_folded, n=1, cutoff=0)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def name_some(names: Iterable[object], limit: int = 5) -> str:
+    """List the first few names and count the rest."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest

@@ -1,0 +1,197 @@
+"""The hyperparameter search inside one trial, run by Optuna."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from gridrun.learners.base import Floats, HeldOut, Scorer
+from gridrun.learners.space import Dimension, Params, Range, Space
+
+Method = Literal["tpe", "random", "grid"]
+# Cross-validation scores by name, each with one value for every point of a candidate's path.
+Scores = dict[str, Floats]
+
+PATH_POINTS = 20
+# One candidate in this many goes on to the next stage.
+HALVING_RATE = 4
+
+
+@dataclass
+class Candidate:
+    """One Optuna trial: hyperparameters, with a tuple of values for the learner's path."""
+
+    params: Params
+    scores: Scores = field(default_factory=dict)
+    pruned: bool = False
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to search a space: `trials` is the budget of `tpe` and `random`."""
+
+    method: Method = "tpe"
+    trials: int = 12
+    metric: str = "mse"
+
+    def count(self, space: Space, path: str | None) -> tuple[int, int]:
+        """The number of Optuna trials, and of path values that each of them scores."""
+        size = _size(_without(space, path))
+        n_trials = size if self.method == "grid" else min(size, self.trials)
+        return int(n_trials), len(_path_values(space[path])) if path else 1
+
+    def run(
+        self, scorer: Scorer, space: Space, score: Callable[[HeldOut], Scores], seed: int
+    ) -> list[Candidate]:
+        """Score candidates from `space`, and return them in the order in which they were tried."""
+        path = scorer.learner.path
+        along_path = {path: _path_values(space[path])} if path else {}
+        outer = _without(space, path)
+        n_trials, _ = self.count(space, path)
+        planned = self._planned(outer, n_trials, seed)
+        n_at_once = len(planned) or (n_trials if self.method == "random" else _n_startup(n_trials))
+        study = _study(seed, adaptive=n_at_once < n_trials, n_startup=n_at_once)
+        for positions in planned:
+            study.enqueue_trial(positions)
+
+        distributions = {name: _distribution(dimension) for name, dimension in outer.items()}
+        candidates: list[Candidate] = []
+        for batch_size in [n_at_once] + [1] * (n_trials - n_at_once):
+            batch = []
+            for trial in [study.ask(distributions) for _ in range(batch_size)]:
+                params = _values(outer, trial.params) | along_path
+                if not planned and any(params == other.params for other in candidates):
+                    # A repeat costs nothing, and tells the sampler nothing new.
+                    study.tell(trial, state=TrialState.FAIL)
+                    continue
+                candidates.append(Candidate(params))
+                batch.append((trial, candidates[-1]))
+            self._race(study, batch, scorer, score, prune=self.method == "tpe" and n_trials > 1)
+        return candidates
+
+    def _planned(self, outer: Space, n_trials: int, seed: int) -> list[Params]:
+        """The trials that are known beforehand, as positions in each dimension."""
+        size = _size(outer)
+        if size == n_trials:
+            return list(_positions(outer))
+        if self.method == "random" and math.isfinite(size):
+            # Without replacement, which Optuna's random sampler does not offer.
+            shape = [int(_size({name: outer[name]})) for name in outer]
+            drawn = np.random.default_rng(seed).choice(int(size), n_trials, replace=False)
+            return [_position(outer, np.unravel_index(flat, shape)) for flat in drawn]
+        return []
+
+    def _race(
+        self,
+        study: optuna.Study,
+        running: Sequence[tuple[optuna.Trial, Candidate]],
+        scorer: Scorer,
+        score: Callable[[HeldOut], Scores],
+        prune: bool,
+    ) -> None:
+        """Take candidates through the scorer's stages together, dropping the poor ones."""
+        last = scorer.stages - 1
+        for stage in range(0 if prune else last, last + 1):
+            if not running:
+                return
+            results = scorer.predict([candidate.params for _, candidate in running], stage)
+            ranked = []
+            for (trial, candidate), held_out in zip(running, results, strict=True):
+                candidate.scores = score(held_out)
+                candidate.seconds += held_out.seconds
+                ranked.append((float(candidate.scores[self.metric].min()), trial, candidate))
+            running = []
+            # Best first: the pruner compares a trial with those that reported before it.
+            for value, trial, candidate in sorted(ranked, key=lambda entry: entry[0]):
+                if stage == last:
+                    study.tell(trial, value)
+                    continue
+                trial.report(value, HALVING_RATE**stage)
+                running.append((trial, candidate))
+            running = _survivors(study, running)
+
+
+def _survivors(
+    study: optuna.Study, best_first: Sequence[tuple[optuna.Trial, Candidate]]
+) -> list[tuple[optuna.Trial, Candidate]]:
+    kept = []
+    for trial, candidate in best_first:
+        candidate.pruned = trial.should_prune()
+        if candidate.pruned:
+            study.tell(trial, state=TrialState.PRUNED)
+        else:
+            kept.append((trial, candidate))
+    return kept
+
+
+def _study(seed: int, adaptive: bool, n_startup: int) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = (
+        optuna.samplers.TPESampler(seed=seed, n_startup_trials=n_startup)
+        if adaptive
+        else optuna.samplers.RandomSampler(seed)
+    )
+    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=HALVING_RATE)
+    return optuna.create_study(sampler=sampler, pruner=pruner)
+
+
+def _n_startup(n_trials: int) -> int:
+    return math.ceil(n_trials * 2 / 3)
+
+
+def _without(space: Space, path: str | None) -> Space:
+    return {name: dimension for name, dimension in space.items() if name != path}
+
+
+def _size(space: Space) -> float:
+    """The number of combinations: infinite when a dimension is continuous."""
+    return math.prod(
+        (d.high - d.low + 1 if d.integer else math.inf) if isinstance(d, Range) else len(d)
+        for d in space.values()
+    )
+
+
+def _path_values(dimension: Dimension) -> tuple[Any, ...]:
+    return dimension.points(PATH_POINTS) if isinstance(dimension, Range) else dimension
+
+
+def _distribution(dimension: Dimension) -> BaseDistribution:
+    """Optuna draws a range's value, and a listed value's position."""
+    if not isinstance(dimension, Range):
+        if all(isinstance(value, int | float) for value in dimension):
+            return IntDistribution(0, len(dimension) - 1)
+        return CategoricalDistribution(range(len(dimension)))
+    if dimension.integer:
+        return IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+
+
+def _values(space: Space, drawn: Params) -> Params:
+    return {
+        name: drawn[name] if isinstance(dimension, Range) else dimension[drawn[name]]
+        for name, dimension in space.items()
+    }
+
+
+def _position(space: Space, offsets: Sequence[Any]) -> Params:
+    return {
+        name: int(offset + (dimension.low if isinstance(dimension, Range) else 0))
+        for (name, dimension), offset in zip(space.items(), offsets, strict=True)
+    }
+
+
+def _positions(space: Space) -> Iterator[Params]:
+    sizes = (int(_size({name: dimension})) for name, dimension in space.items())
+    return (_position(space, offsets) for offsets in itertools.product(*map(range, sizes)))

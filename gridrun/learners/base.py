@@ -1,0 +1,117 @@
+"""What a learner adds to a scikit-learn regressor: a search space and a way to score it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+
+from gridrun.learners.space import Params, Problem, Space
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One round of cross-validation, without the held-out responses.
+
+    The arrays are C-ordered, finite and shared between candidates: never write to them.
+    """
+
+    X_fit: Floats
+    y_fit: Floats
+    X_held: Floats
+
+
+@dataclass
+class HeldOut:
+    """One candidate's predictions for the held-out lines of every fold, fold after fold.
+
+    Attributes
+    ----------
+    predictions : ndarray of shape (n_path_values, n_lines)
+        One row for each value of the learner's `path`, in the order given, or one row without.
+    excess : ndarray like `predictions`, or 0
+        Before the last stage: the squared error that the remaining stages should remove.
+    seconds : float
+        Time spent on this candidate in this stage.
+    """
+
+    predictions: Floats
+    excess: Floats | float = 0.0
+    seconds: float = 0.0
+
+
+class Scorer:
+    """Predicts the held-out lines of one trial's folds, for many candidates.
+
+    This one clones and fits. A subclass shares work between candidates, and overrides
+    `predict_fold`, `predict_one` or `predict`, whichever is the narrowest that allows it.
+
+    A candidate holds constructor arguments that replace those of `learner`. The entry for
+    `learner.path` is a tuple of distinct values, in any order. A candidate's predictions must not
+    depend on which other candidates are scored.
+    """
+
+    # Rising effort. A candidate passes through the stages in order, unless it is pruned or goes
+    # straight to the last, whose predictions are those of the whole model either way.
+    stages: int = 1
+
+    def __init__(self, learner: "Learner", folds: Sequence[Fold]) -> None:
+        self.learner = learner
+        self.folds = folds
+
+    def predict(self, candidates: Sequence[Params], stage: int) -> list[HeldOut]:
+        results = []
+        for candidate in candidates:
+            started = time.perf_counter()
+            results.append(self.predict_one(candidate, stage))
+            results[-1].seconds = time.perf_counter() - started
+        return results
+
+    def predict_one(self, candidate: Params, stage: int) -> HeldOut:
+        return HeldOut(np.hstack([self.predict_fold(candidate, i) for i in range(len(self.folds))]))
+
+    def predict_fold(self, candidate: Params, index: int) -> Floats:
+        """Predictions of shape (n_path_values, n_held) for the fold at `index`."""
+        fold, path = self.folds[index], self.learner.path
+        settings = [candidate | {path: value} for value in candidate[path]] if path else [candidate]
+        models = (clone(self.learner).set_params(**params) for params in settings)
+        return np.array([m.fit(fold.X_fit, fold.y_fit).predict(fold.X_held) for m in models])
+
+
+class Learner(RegressorMixin, BaseEstimator):
+    """A regressor that gridrun can tune.
+
+    The constructor's annotated arguments are the hyperparameters that an experiment may set,
+    except `random_state`, which the trial's key decides.
+    """
+
+    # The hyperparameter whose values are all scored by one fit. Every space holds it.
+    path: ClassVar[str | None] = None
+    # Names in the experiment file that cannot be Python arguments, and the arguments they set.
+    aliases: ClassVar[Mapping[str, str]] = {}
+
+    @classmethod
+    def default_space(cls, problem: Problem) -> Space:
+        """What is searched when the experiment does not say."""
+        raise NotImplementedError
+
+    @classmethod
+    def space(cls, problem: Problem, chosen: Space) -> Space:
+        """The default space with the user's dimensions in place.
+
+        An override drops values that the problem does not allow, and raises `CannotExist` when
+        none is left.
+        """
+        return cls.default_space(problem) | chosen
+
+    def scorer(self, folds: Sequence[Fold]) -> Scorer:
+        return Scorer(self, folds)
+
+    def importances(self) -> Floats | None:
+        """One number for each feature of the fitted model, zero where it is unused."""
+        return None

@@ -1,0 +1,47 @@
+"""Check an estimator's options against the annotations of its constructor.
+
+The annotations are the one statement of what is allowed: they serve the experiment file and
+`fit` alike.
+"""
+
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from gridrun.errors import InputError
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0)] | None
+
+
+@cache
+def option_types(estimator: type) -> dict[str, TypeAdapter[Any]]:
+    """A validator for each argument of the constructor."""
+    hints = get_type_hints(estimator.__init__, include_extras=True)  # type: ignore[misc]
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return {
+        name: TypeAdapter(hint, config=config) for name, hint in hints.items() if name != "return"
+    }
+
+
+def check_option(estimator: type, name: str, value: Any, shown_as: str | None = None) -> Any:
+    """Return `value` as the option's type, or raise `InputError`."""
+    try:
+        return option_types(estimator)[name].validate_python(value)
+    except ValidationError as error:
+        reasons = dict.fromkeys(
+            problem["msg"].removeprefix("Input should be ") for problem in error.errors()
+        )
+        raise InputError(
+            f"{shown_as or name} is {value!r}, but should be {' or '.join(reasons)}."
+        ) from None
+
+
+def check_options(estimator: Any) -> None:
+    """Raise `InputError` unless every option of a constructed estimator is allowed."""
+    for name in option_types(type(estimator)):
+        check_option(type(estimator), name, getattr(estimator, name))

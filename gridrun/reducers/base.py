@@ -1,0 +1,158 @@
+"""What a reducer adds to a scikit-learn transformer: an order, and what its fit depends on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gridrun.data.annotations import Knowledge
+from gridrun.errors import CannotExist
+from gridrun.options import check_options
+from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a fit depends on. This alone decides what is shared, seeded and checked.
+
+    Attributes
+    ----------
+    response : bool
+        It reads the response, so each drug has its own fit.
+    drug : bool
+        It reads what is known of the drug, so each drug has its own fit.
+    k : bool
+        The first k columns of a larger fit are not the fit for k, so each k has its own.
+    inputs : tuple of str
+        The keys under `data` that must be set.
+    """
+
+    response: bool = False
+    drug: bool = False
+    k: bool = False
+    inputs: tuple[str, ...] = ()
+
+
+class Reducer(TransformerMixin, BaseEstimator):
+    """A transformer that returns `k` columns, best first, or all that it has when `k` is None.
+
+    A subclass writes `_fit`, `_transform` and `_names` for every column that it can give, and this
+    class cuts them to `k`. The constructor's annotated arguments are the options that an
+    experiment may set, except `k`, `random_state` and those that `arguments` returns.
+    """
+
+    needs: ClassVar[Needs] = Needs()
+    # Independent fits, each with its own `random_state`, over which a trial is averaged.
+    draws: int = 1
+    k: int | None
+    n_features_out_: int
+
+    @classmethod
+    def arguments(cls, knowledge: Knowledge) -> dict[str, Any]:
+        """Constructor arguments that come from the input files, such as gene sets as columns.
+
+        Raises `InputError` when the files cannot serve any trial, and `CannotExist` when they
+        cannot serve this drug.
+        """
+        return {}
+
+    def depth(self, n_samples: int, n_features: int) -> int:
+        """The most columns that a fit on data of this shape can give."""
+        return n_features
+
+    def fit(self, X: ArrayLike | Submatrix, y: ArrayLike | None = None) -> Self:
+        check_options(self)
+        if isinstance(X, Submatrix):
+            self.n_features_in_ = X.shape[1]
+        elif self.needs.response:
+            X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2, y_numeric=True)
+        else:
+            X = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        response = np.asarray(y, dtype=np.float64) if self.needs.response else np.empty(0)
+        available = self._fit(_as_submatrix(X), response)
+        if (self.k or 1) > available:
+            raise CannotExist(
+                f"k={self.k or 'all'}, but {type(self).__name__} gives {available} columns "
+                f"from n_features={self.n_features_in_}."
+            )
+        self.n_features_out_ = self.k or available
+        return self
+
+    def transform(self, X: ArrayLike | Submatrix) -> Floats:
+        check_is_fitted(self)
+        if not isinstance(X, Submatrix):
+            X = validate_data(self, X, dtype=np.float64, reset=False)
+        return self._transform(_as_submatrix(X), self.n_features_out_)
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
+        check_is_fitted(self)
+        if input_features is None:
+            numbered = [f"x{i}" for i in range(self.n_features_in_)]
+            input_features = getattr(self, "feature_names_in_", numbered)
+        return np.array(self._names(input_features)[: self.n_features_out_], dtype=object)
+
+    def _fit(self, X: Submatrix, y: Floats) -> int:
+        """Learn from `X`, and return how many columns there are to give.
+
+        `y` is empty unless `needs.response` is set.
+        """
+        raise NotImplementedError
+
+    def _transform(self, X: Submatrix, k: int) -> Floats:
+        """The first `k` columns. A row's values must not depend on the other rows."""
+        raise NotImplementedError
+
+    def _names(self, features: Sequence[str]) -> Sequence[str]:
+        """A distinct, readable name for each column."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self.needs.response
+        return tags
+
+
+class Selector(Reducer):
+    """A reducer that keeps input columns as they are, so its fit is shared as indices."""
+
+    order_: Indices
+
+    def _rank(self, X: Submatrix, y: Floats) -> Indices:
+        """The columns worth keeping, best first."""
+        raise NotImplementedError
+
+    def _fit(self, X: Submatrix, y: Floats) -> int:
+        self.order_ = self._rank(X, y)
+        return len(self.order_)
+
+    def _transform(self, X: Submatrix, k: int) -> Floats:
+        return X.take(self.order_[:k])
+
+    def _names(self, features: Sequence[str]) -> Sequence[str]:
+        return [features[column] for column in self.order_]
+
+
+def descending(scores: Floats) -> Indices:
+    """Positions from the highest score down. Ties keep their order, alike on every worker."""
+    return np.argsort(-scores, kind="stable")
+
+
+def centre(block: Floats) -> tuple[Floats, Floats]:
+    """Centre the columns in place, and return their means and sums of squares.
+
+    A constant column becomes exactly zero, where subtracting a rounded mean would leave dust.
+    """
+    first = block[0].copy()
+    block -= first
+    shift = block.mean(axis=0)
+    block -= shift
+    return first + shift, np.einsum("ij,ij->j", block, block)
+
+
+def _as_submatrix(X: Any) -> Submatrix:
+    return X if isinstance(X, Submatrix) else Submatrix.whole(X)

@@ -1,0 +1,44 @@
+"""Rows and columns of a shared matrix, read piece by piece so that it is never copied whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# Wide enough for BLAS to run at full speed, narrow enough to stay in the cache.
+BLOCK_WIDTH = 256
+
+
+@dataclass(frozen=True)
+class Submatrix:
+    """Stands for `matrix[rows][:, columns]`. Whatever it returns is a C-ordered copy."""
+
+    matrix: Floats
+    rows: Indices
+    columns: Indices
+
+    @classmethod
+    def whole(cls, matrix: Floats) -> "Submatrix":
+        return cls(matrix, np.arange(matrix.shape[0]), np.arange(matrix.shape[1]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    def take(self, positions: Indices | slice = slice(None)) -> Floats:
+        """The columns at `positions`; all of them by default."""
+        columns = self.columns[positions]
+        if len(columns) and (np.diff(columns) == 1).all():
+            # A slice copies whole runs, several times faster than picking cell by cell.
+            return np.ascontiguousarray(self.matrix[self.rows, columns[0] : columns[-1] + 1])
+        return self.matrix[np.ix_(self.rows, columns)]
+
+    def blocks(self, width: int = BLOCK_WIDTH) -> Iterator[tuple[slice, Floats]]:
+        """Consecutive groups of columns, each with its position."""
+        for start in range(0, len(self.columns), width):
+            span = slice(start, start + width)
+            yield span, self.take(span)
