@@ -1,0 +1,25 @@
+"""The genes most correlated with the response."""
+
+import numpy as np
+
+from gridrun.options import Count
+from gridrun.reducers.base import Needs, Selector, centre, descending
+from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+
+
+class TopCorrelation(Selector):
+    """Keep the `k` features with the largest absolute Pearson correlation to the response."""
+
+    needs = Needs(response=True)
+
+    def __init__(self, k: Count | None = None) -> None:
+        self.k = k
+
+    def _rank(self, X: Submatrix, y: Floats) -> Indices:
+        y = y - y.mean()
+        # The response's own spread is the same for every feature, so it is left out.
+        strength = np.zeros(X.shape[1])
+        for span, block in X.blocks():
+            _, squares = centre(block)
+            np.divide(np.abs(y @ block), np.sqrt(squares), out=strength[span], where=squares > 0)
+        return descending(strength)

@@ -1,0 +1,17 @@
+"""The most variable genes."""
+
+import numpy as np
+
+from gridrun.options import Count
+from gridrun.reducers.base import Selector, centre, descending
+from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+
+
+class TopVariance(Selector):
+    """Keep the `k` features that vary most across the fitting lines."""
+
+    def __init__(self, k: Count | None = None) -> None:
+        self.k = k
+
+    def _rank(self, X: Submatrix, y: Floats) -> Indices:
+        return descending(np.concatenate([centre(block)[1] for _, block in X.blocks()]))
