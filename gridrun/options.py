@@ -1,15 +1,25 @@
-"""Check an estimator's options against the annotations of its constructor.
+"""Check the options that users set.
 
-The annotations are the one statement of what is allowed: they serve the experiment file and
-`fit` alike.
+An estimator's constructor annotations are the one statement of what it allows: they serve the
+experiment file and `fit` alike.
 """
 
 from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
-from gridrun.errors import InputError
+from gridrun.errors import InputError, suggest
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -45,3 +55,25 @@ def check_options(estimator: Any) -> None:
     """Raise `InputError` unless every option of a constructed estimator is allowed."""
     for name in option_types(type(estimator)):
         check_option(type(estimator), name, getattr(estimator, name))
+
+
+class Section(BaseModel):
+    """A part of the experiment file. An unknown key is refused, with the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise InputError(f"unknown key {key!r}.{suggest(key, cls.model_fields)}")
+        return given
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
+
+
+# Relative to the validation context's "folder": that of the experiment file.
+InputPath = Annotated[Path, AfterValidator(_anchored)]
