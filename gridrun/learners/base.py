@@ -94,6 +94,11 @@ class Learner(RegressorMixin, BaseEstimator):
     path: ClassVar[str | None] = None
     # Names in the experiment file that cannot be Python arguments, and the arguments they set.
     aliases: ClassVar[Mapping[str, str]] = {}
+    # It runs on a GPU when its process sees one.
+    gpu: ClassVar[bool] = False
+    # One model serves every drug: `fit` takes responses of shape (n_lines, n_drugs), NaN where
+    # unmeasured, and `predict` returns that shape. Its constructor takes `feature_types`.
+    multi_drug: ClassVar[bool] = False
 
     @classmethod
     def default_space(cls, problem: Problem) -> Space:

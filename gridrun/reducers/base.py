@@ -47,6 +47,8 @@ class Reducer(TransformerMixin, BaseEstimator):
     """
 
     needs: ClassVar[Needs] = Needs()
+    # It runs on a GPU when its process sees one.
+    gpu: ClassVar[bool] = False
     # Independent fits, each with its own `random_state`, over which a trial is averaged.
     draws: int = 1
     k: int | None
