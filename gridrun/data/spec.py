@@ -1,0 +1,78 @@
+"""The `data` part of the experiment file. Validating it never touches the disk."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+)
+
+from gridrun.errors import InputError
+from gridrun.options import InputPath, Section
+
+# A version has no dot before a letter, so that "screen@v2.csv" stays a file.
+_RELEASE = re.compile(r"[\w-]+@[\w-]+(\.\d+)*")
+_PATH = TypeAdapter(InputPath)
+
+
+def _release_or_path(value: Any, info: ValidationInfo) -> str | Path:
+    if not isinstance(value, str | Path) or value == "":
+        raise InputError(f"{value!r} should be a path, or a release such as gdsc2@25Feb20.")
+    if isinstance(value, str) and _RELEASE.fullmatch(value):
+        return value
+    return _PATH.validate_python(value, context=info.context)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+# A `str` is a named release; a `Path` is absolute.
+Source = Annotated[str | Path, PlainValidator(_release_or_path), PlainSerializer(str)]
+Sources = Annotated[list[Source], BeforeValidator(_listed)]
+
+
+class Columns(Section):
+    """The user's own headers. Each is looked for before the usual ones, in every file."""
+
+    cell_line: str | None = None
+    drug_id: str | None = None
+    drug_name: str | None = None
+    gene: str | None = None
+    tissue: str | None = None
+    targets: str | None = None
+    threshold: str | None = None
+
+
+class DataSpec(Section):
+    """The input files and how to read them. docs/data.md describes each key."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    expression: Source
+    response: Source
+    measure: str = "ln_ic50"
+    dataset: str | None = None
+
+    mutations: Source | None = None
+    copy_number: Source | None = None
+    tissues: Source | None = None
+
+    compounds: Source | None = None
+    segments: Source | None = None
+    pathways: Sources = []  # noqa: RUF012 (pydantic copies defaults)
+    signatures: Sources = []  # noqa: RUF012
+    drivers: Source | None = None
+    thresholds: Source | None = None
+
+    genes: Source | None = None
+    models: Source | None = None
+
+    columns: Columns = Columns()
+    decimal: Literal[".", ","] | None = None
