@@ -198,9 +198,9 @@ def _expression(
     members: Sequence[NDArray[np.int64]],
     markers: NDArray[np.int64],
 ) -> NDArray[np.float64]:
-    noise = rng.uniform(0.3, 0.7, n_genes)
-    loading = rng.uniform(0.3, 0.8, n_genes)
-    noise[markers], loading[markers] = 1.0, 1.0
+    noise = rng.uniform(0.5, 0.9, n_genes)
+    loading = rng.uniform(0.3, 0.6, n_genes)
+    noise[markers], loading[markers] = 1.2, 0.8
     expression = rng.uniform(4, 10, n_genes) + noise * rng.normal(size=(len(tissue), n_genes))
     for genes in members:
         activity = 0.5 * rng.normal(size=N_TISSUES)[tissue] + 0.8 * rng.normal(size=len(tissue))
@@ -212,7 +212,7 @@ def _responses(
     rng: np.random.Generator, expression: NDArray[np.float64], markers: NDArray[np.int64]
 ) -> NDArray[np.float64]:
     n_drugs = len(markers)
-    effect = (expression - expression.mean(axis=0))[:, markers] @ np.array([0.55, 0.45, 0.4])
+    effect = (expression - expression.mean(axis=0))[:, markers] @ np.array([0.55, 0.45, 0.45])
     ln_ic50 = rng.uniform(0, 3, n_drugs) + rng.choice([-1, 1], n_drugs) * effect
     ln_ic50 += 0.6 * rng.normal(size=ln_ic50.shape)
     missing = rng.random(ln_ic50.shape) < MISSING_SHARE
