@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -28,3 +29,12 @@ def name_some(names: Iterable[object], limit: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def no_such_path(what: str, path: Path) -> InputError:
+    """The error for a missing file or folder, with the nearest name at the first wrong step."""
+    if path.exists():
+        return InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}, but no {what}.")
+    missing = next(part for part in (path, *path.parents) if part.parent.exists())
+    beside = [entry.name for entry in missing.parent.glob("*")]
+    return InputError(f"There is no {what} {path}.{suggest(missing.name, beside)}")

@@ -4,6 +4,8 @@ An estimator's constructor annotations are the one statement of what it allows: 
 experiment file and `fit` alike.
 """
 
+import re
+import reprlib
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, get_type_hints
@@ -77,3 +79,22 @@ def _anchored(path: Path, info: ValidationInfo) -> Path:
 
 # Relative to the validation context's "folder": that of the experiment file.
 InputPath = Annotated[Path, AfterValidator(_anchored)]
+
+
+def first_problem(error: ValidationError, within: str = "") -> str:
+    """One line on the first thing that is wrong in a section, starting with its dotted key."""
+    problem = error.errors()[0]
+    # A part that is no identifier names a member of a union, not a key.
+    keys = [key for key in (within, *problem["loc"]) if isinstance(key, str) and key.isidentifier()]
+    where = ".".join(keys)
+    if problem["type"] == "missing":
+        return f"{where} is missing."
+    if problem["type"] == "value_error":
+        return ": ".join(filter(None, [where, str(problem["ctx"]["error"])]))
+    expected = problem["msg"].removeprefix("Input ")
+    if problem["type"] == "model_type":
+        expected = "should be a mapping of keys to values"
+    hint = ""
+    if problem["type"] == "literal_error":
+        hint = suggest(problem["input"], re.findall(r"'([^']*)'", problem["ctx"]["expected"]))
+    return f"{where or 'the experiment'} is {reprlib.repr(problem['input'])}, but {expected}.{hint}"

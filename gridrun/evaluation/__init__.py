@@ -1,0 +1,1 @@
+"""Splits, metrics, the search and one trial: plain functions of arrays."""

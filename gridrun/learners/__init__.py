@@ -1,0 +1,8 @@
+"""Learners: scikit-learn regressors with a search space."""
+
+# By import path, so that a run loads only the libraries that its methods need.
+LEARNERS = {
+    "elastic_net": "gridrun.learners.elastic_net:ElasticNet",
+    "random_forest": "gridrun.learners.random_forest:RandomForest",
+    "boosting": "gridrun.learners.boosting:Boosting",
+}

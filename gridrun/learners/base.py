@@ -94,6 +94,8 @@ class Learner(RegressorMixin, BaseEstimator):
     path: ClassVar[str | None] = None
     # Names in the experiment file that cannot be Python arguments, and the arguments they set.
     aliases: ClassVar[Mapping[str, str]] = {}
+    # Constructor arguments that the sweep fills in, and that an experiment cannot set.
+    supplied: ClassVar[tuple[str, ...]] = ()
     # It runs on a GPU when its process sees one.
     gpu: ClassVar[bool] = False
     # One model serves every drug: `fit` takes responses of shape (n_lines, n_drugs), NaN where

@@ -43,10 +43,12 @@ class Reducer(TransformerMixin, BaseEstimator):
 
     A subclass writes `_fit`, `_transform` and `_names` for every column that it can give, and this
     class cuts them to `k`. The constructor's annotated arguments are the options that an
-    experiment may set, except `k`, `random_state` and those that `arguments` returns.
+    experiment may set, except `k`, `random_state` and those in `supplied`.
     """
 
     needs: ClassVar[Needs] = Needs()
+    # The constructor arguments that `arguments` returns.
+    supplied: ClassVar[tuple[str, ...]] = ()
     # It runs on a GPU when its process sees one.
     gpu: ClassVar[bool] = False
     # Independent fits, each with its own `random_state`, over which a trial is averaged.

@@ -1,0 +1,162 @@
+"""The entries of `reducers` and `learners`: a label, the method that it uses, and its options."""
+
+import pkgutil
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import ValidationError
+
+from gridrun.errors import InputError, suggest
+from gridrun.evaluation.study import LearnerChoice, ReducerChoice
+from gridrun.learners import LEARNERS
+from gridrun.learners.space import Dimension, Range
+from gridrun.options import Count, Section, check_option, first_problem, option_types
+from gridrun.reducers import REDUCERS
+
+# No slash, which separates the parts of a trial's id.
+LABEL = re.compile(r"\w[\w .+=-]*")
+MAX_STEPS = 10_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`options` are checked and in one canonical form, so equal definitions compare equal."""
+
+    label: str
+    use: str
+    options: Mapping[str, Any]
+
+    kind: ClassVar[str]
+    registry: ClassVar[Mapping[str, str]]
+
+    @classmethod
+    def parse(cls, given: Any) -> Self:
+        """Read `name`, `{name: options}` or `{label: {use: name, **options}}`."""
+        if isinstance(given, cls):
+            return given
+        if isinstance(given, str):
+            given = {given: {}}
+        if not isinstance(given, dict) or len(given) != 1:
+            raise InputError(
+                f"{given!r} is not a {cls.kind}. Write its name, or `name: {{option: value}}`; "
+                "options on lines of their own must be indented below the name."
+            )
+        [(label, options)] = given.items()
+        if not isinstance(label, str) or not LABEL.fullmatch(label):
+            raise InputError(f"the label {label!r} may hold only letters, digits and _ . + = -")
+        if not isinstance(options, dict | None):
+            raise InputError(f"the options of {label} must be written as {{option: value}}.")
+        options = dict(options or {})
+        use = options.pop("use", label)
+        if not isinstance(use, str) or use not in cls.registry:
+            raise InputError(f"unknown {cls.kind} {use!r}.{suggest(use, cls.registry)}")
+        try:
+            checked = cls._check(pkgutil.resolve_name(cls.registry[use]), options)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+        return cls(label, use, checked)
+
+    @property
+    def method(self) -> Any:
+        return pkgutil.resolve_name(self.registry[self.use])
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"use": self.use, **self.options}
+
+    def dump(self) -> dict[str, Any]:
+        return {self.label: self.definition}
+
+    @classmethod
+    def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class ReducerEntry(Entry):
+    kind = "reducer"
+    registry = REDUCERS
+
+    @classmethod
+    def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
+        _refuse_unknown(options, _settable(method) - {"k"})
+        return {name: _plain(method, name, options[name]) for name in sorted(options)}
+
+    def choice(self) -> ReducerChoice:
+        return ReducerChoice(self.method, self.options)
+
+
+class LearnerEntry(Entry):
+    kind = "learner"
+    registry = LEARNERS
+
+    @classmethod
+    def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
+        known = _settable(method) - set(method.aliases.values()) | set(method.aliases)
+        _refuse_unknown(options, known)
+        return {name: _searched(method, name, options[name]) for name in sorted(options)}
+
+    def choice(self) -> LearnerChoice:
+        space: dict[str, Dimension] = {}
+        for name, values in self.options.items():
+            argument = self.method.aliases.get(name, name)
+            space[argument] = (
+                tuple(values)
+                if isinstance(values, list)
+                else _range(self.method, argument, _Bounds(**values))
+            )
+        return LearnerChoice(self.method, space)
+
+
+class _Bounds(Section):
+    low: float
+    high: float
+    log: bool = False
+    steps: Count | None = None
+
+
+def _settable(method: Any) -> set[str]:
+    return set(option_types(method)) - {"random_state", *method.supplied}
+
+
+def _refuse_unknown(options: Collection[str], known: Collection[str]) -> None:
+    for name in options:
+        if name not in known:
+            hint = suggest(name, known) or " It takes none."
+            raise InputError(f"unknown option {name!r}.{hint}")
+
+
+def _plain(method: Any, name: str, value: Any) -> Any:
+    """A checked option as JSON holds it."""
+    argument = getattr(method, "aliases", {}).get(name, name)
+    checked = check_option(method, argument, value, shown_as=name)
+    return option_types(method)[argument].dump_python(checked, mode="json")
+
+
+def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
+    """A hyperparameter's values as a sorted list, or its bounds."""
+    if isinstance(given, dict):
+        try:
+            bounds = _Bounds(**{str(key): value for key, value in given.items()})
+        except ValidationError as error:
+            raise InputError(first_problem(error, within=name)) from None
+        for end in (bounds.low, bounds.high):
+            _plain(method, name, end)
+        if bounds.low >= bounds.high or (bounds.log and bounds.low <= 0):
+            raise InputError(f"{name} needs low below high, and above 0 with `log: true`.")
+        if bounds.steps is None:
+            return bounds.model_dump(exclude={"steps"})
+        if bounds.steps > MAX_STEPS:
+            raise InputError(f"{name} has {bounds.steps:,} steps; the limit is {MAX_STEPS:,}.")
+        given = list(_range(method, method.aliases.get(name, name), bounds).points(bounds.steps))
+    values = [_plain(method, name, v) for v in (given if isinstance(given, list) else [given])]
+    if not values:
+        raise InputError(f"{name} lists no value.")
+    distinct = {repr(value): value for value in values}.values()
+    return sorted(distinct, key=lambda v: (0, v) if isinstance(v, int | float) else (1, repr(v)))
+
+
+def _range(method: Any, argument: str, bounds: _Bounds) -> Range:
+    integer = isinstance(check_option(method, argument, bounds.high), int)
+    return Range(bounds.low, bounds.high, bounds.log, integer)

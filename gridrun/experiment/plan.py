@@ -1,0 +1,170 @@
+"""Expand an experiment into trials, and find those that cannot exist before any work starts."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gridrun.data.ids import normalise_id
+from gridrun.data.panel import Panel
+from gridrun.errors import CannotExist, InputError, suggest
+from gridrun.evaluation.keys import TrialKey
+from gridrun.evaluation.search import Search
+from gridrun.evaluation.splits import TEST, Splitter
+from gridrun.evaluation.study import Study, check_depth
+from gridrun.experiment.schema import DrugFilter, Experiment
+from gridrun.learners.space import Range
+
+MAX_TRIALS = 5_000_000
+MAX_CANDIDATES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The grid, in the order in which it runs.
+
+    Attributes
+    ----------
+    models : dict
+        The trials that can exist, each with the most models that it will fit.
+    skipped : dict
+        The others, each with the reason.
+    """
+
+    experiment: Experiment
+    study: Study
+    models: dict[TrialKey, int]
+    skipped: dict[TrialKey, str]
+
+    @property
+    def keys(self) -> list[TrialKey]:
+        return [*self.models, *self.skipped]
+
+
+def make_plan(experiment: Experiment, panel: Panel) -> Plan:
+    """Raises `InputError` for whatever would keep the whole grid or a whole method from running."""
+    study = Study(
+        panel,
+        Splitter(
+            **experiment.split.model_dump(exclude={"repeats", "file"}),
+            given=panel.annotations.get("split"),
+        ),
+        Search(**experiment.search.model_dump()),
+        {label: entry.choice() for label, entry in experiment.reducers.items()},
+        {label: entry.choice() for label, entry in experiment.learners.items()},
+    )
+    _check_methods(experiment, study)
+    forecast = _Forecast(study)
+    models, skipped = {}, {}
+    for key in _expand(experiment, panel):
+        try:
+            models[key] = forecast.models(key)
+        except CannotExist as reason:
+            skipped[key] = str(reason)
+    return Plan(experiment, study, models, skipped)
+
+
+def _check_methods(experiment: Experiment, study: Study) -> None:
+    for label, reducer in study.reducers.items():
+        for needed in reducer.method.needs.inputs:
+            if needed not in study.panel.annotations:
+                raise InputError(f"The reducer {label} needs an input file: set data.{needed}.")
+    for label, learner in study.learners.items():
+        for name, values in learner.space.items():
+            continuous = isinstance(values, Range) and not values.integer
+            if continuous and study.search.method == "grid" and name != learner.method.path:
+                raise InputError(
+                    f"{label}: search.method grid cannot try every value of {name} in a range. "
+                    "List the values, or add `steps: N` to the range."
+                )
+
+
+def _expand(experiment: Experiment, panel: Panel) -> list[TrialKey]:
+    """Drug by drug and reducer by reducer, so that a shared fit is soon done with."""
+    blocks = [(block, select_drugs(block.drugs, panel)) for block in experiment.grid]
+    size = experiment.split.repeats * sum(
+        math.prod(map(len, (drugs, block.reducers, block.k, block.learners)))
+        for block, drugs in blocks
+    )
+    if size > MAX_TRIALS:
+        raise InputError(f"The grid has {size:,} trials; the limit is {MAX_TRIALS:,}.")
+    cells: dict[str, dict[str, dict[tuple[int | None, str], None]]] = {}
+    for block, drugs in blocks:
+        settings = dict.fromkeys((k, learner.label) for k in block.k for learner in block.learners)
+        for drug_id in drugs:
+            for reducer in block.reducers:
+                cells.setdefault(drug_id, {}).setdefault(reducer.label, {}).update(settings)
+    return [
+        TrialKey(drug_id, reducer, k, learner, repeat)
+        for repeat in range(experiment.split.repeats)
+        for drug_id, reducers in cells.items()
+        for reducer, settings in reducers.items()
+        for k, learner in settings
+    ]
+
+
+def select_drugs(wanted: DrugFilter | list[str], panel: Panel) -> list[str]:
+    """An id selects its drug, and a name every drug that has it, in any letter case."""
+    if isinstance(wanted, DrugFilter):
+        counts = (~np.isnan(panel.responses)).sum(axis=1)
+        if counts.max() < wanted.min_lines:
+            raise InputError(
+                f"grid.drugs: no drug has {wanted.min_lines} lines; the most is {counts.max()}."
+            )
+        largest = np.argsort(-counts, kind="stable")[: wanted.top]
+        return [panel.drug_ids[i] for i in sorted(largest) if counts[i] >= wanted.min_lines]
+    by_name: dict[str, list[str]] = {}
+    for drug_id, name in zip(panel.drug_ids, panel.drug_names, strict=True):
+        by_name.setdefault(normalise_id(name).casefold(), []).append(drug_id)
+    selected = []
+    for drug in wanted:
+        found = [drug] if drug in panel.drug_index else by_name.get(drug.casefold())
+        if not found:
+            hint = suggest(drug, [*panel.drug_ids, *panel.drug_names])
+            raise InputError(f"grid.drugs: the response file has no drug {drug!r}.{hint}")
+        selected += found
+    return list(dict.fromkeys(selected))
+
+
+class _Forecast:
+    """Applies a trial's own checks to the shapes alone, each once for the trials that share it."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self._drug = cache(self._describe_drug)
+        self._reducer = cache(self._describe_reducer)
+        self._candidates: dict[tuple[str, int], int] = {}
+        self._unfitted = cache(study.reducer)
+
+    def models(self, key: TrialKey) -> int:
+        n_folds, response_sd = self._drug(key.drug_id, key.repeat)
+        needs = self.study.reducers[key.reducer].method.needs
+        depth, draws = self._reducer(key._replace(k=key.k if needs.k else None, learner=""))
+        check_depth(key, depth)
+        n_features = key.k or depth
+        if (key.learner, n_features) not in self._candidates:
+            self._candidates[key.learner, n_features] = self._count(key, n_features, response_sd)
+        return draws * (self._candidates[key.learner, n_features] * n_folds + 1)
+
+    def _describe_drug(self, drug_id: str, repeat: int) -> tuple[int, float]:
+        split = self.study.drug_split(drug_id, repeat)
+        return split.n_folds, float(self.study.panel.response(drug_id)[split.fitting(TEST)].std())
+
+    def _describe_reducer(self, key: TrialKey) -> tuple[int, int]:
+        needs = self.study.reducers[key.reducer].method.needs
+        # Its depth and draws do not depend on its seed, so one instance serves many keys.
+        reducer = self._unfitted(key._replace(drug_id=key.drug_id if needs.drug else "", repeat=0))
+        split = self.study.reducer_split(key.reducer, key.drug_id, key.repeat)
+        n_samples = min(len(split.fitting(held)) for held in split.rounds)
+        return reducer.depth(n_samples, len(self.study.columns[key.reducer])), reducer.draws
+
+    def _count(self, key: TrialKey, n_features: int, response_sd: float) -> int:
+        space = self.study.space(key, n_features, response_sd)
+        count = math.prod(self.study.search.count(space, self.study.learners[key.learner].method.path))
+        if count > MAX_CANDIDATES:
+            raise InputError(
+                f"{key.learner} has {count:,} hyperparameter combinations; the limit is "
+                f"{MAX_CANDIDATES:,}. List fewer values, or use search.method: tpe."
+            )
+        return count

@@ -1,0 +1,82 @@
+"""From YAML, with overrides, to a checked experiment."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from gridrun.errors import InputError, no_such_path
+from gridrun.experiment.schema import Experiment
+from gridrun.options import first_problem
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key {key.value!r} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_experiment(path: str | Path, overrides: Sequence[str] = ()) -> Experiment:
+    """Read an experiment file. Each override is `KEY=VALUE`, with a dotted key and a YAML value."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise no_such_path("experiment file", path)
+    try:
+        content = _parse_yaml(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return parse_experiment(content, overrides, path.parent, str(path))
+
+
+def parse_experiment(
+    content: Any, overrides: Sequence[str] = (), folder: Path = Path(), source: str = "experiment"
+) -> Experiment:
+    """Check an experiment given as plain data, whose paths are relative to `folder`."""
+    if not isinstance(content, Mapping):
+        raise InputError(f"{source}: an experiment needs the keys `data` and `grid`.")
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {override!r} is not KEY=VALUE, such as split.seed=1.")
+        content = _replaced(content, key.strip().split("."), _parse_yaml(text, f"--set {key}"))
+    try:
+        return Experiment.model_validate(dict(content), context={"folder": folder})
+    except ValidationError as error:
+        raise InputError(f"{source}: {first_problem(error)}") from None
+
+
+def _parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
+
+
+def _replaced(node: Any, keys: list[str], value: Any) -> Any:
+    """A copy of `node` with `value` at `keys`. In a list, a number picks an item; a name, all."""
+    if not keys:
+        return value
+    key, rest = keys[0], keys[1:]
+    if not isinstance(node, list):
+        mapping = node if isinstance(node, Mapping) else {}
+        return {**mapping, key: _replaced(mapping.get(key), rest, value)}
+    if not key.isdecimal():
+        if not all(isinstance(item, Mapping) for item in node):
+            raise InputError(f"--set cannot reach {key!r} inside a list: set the whole list.")
+        return [_replaced(item, keys, value) for item in node]
+    if int(key) >= len(node):
+        raise InputError(f"--set names item {key} of a list whose last is {len(node) - 1}.")
+    return [_replaced(item, rest, value) if i == int(key) else item for i, item in enumerate(node)]
