@@ -12,21 +12,27 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import PAPER_K, cpu_seconds, real_folds, run_r
-from gridrun.learners.base import Fold
+from gridrun.learners.base import Fold, Learner
 from gridrun.learners.elastic_net import ElasticNet
 from gridrun.learners.space import Problem
 
 DEFAULT_THRESH = 1e-7
 
 
+def fold_tables(folds: Sequence[tuple[Fold, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Tables fit1, held1, fit2, ... for R, each with the response as its first column."""
+    tables = {}
+    for number, (fold, y_held) in enumerate(folds, start=1):
+        tables[f"fit{number}"] = np.column_stack([fold.y_fit, fold.X_fit])
+        tables[f"held{number}"] = np.column_stack([y_held, fold.X_held])
+    return tables
+
+
 def glmnet_results(
     drug_id: str, reducer: str, ks: Sequence[int], thresh: float = DEFAULT_THRESH
 ) -> pd.DataFrame:
     """For each k but 1, which glmnet refuses: search_seconds, refit_seconds and the best cv_mse."""
-    tables = {}
-    for number, (fold, y_held) in enumerate(real_folds(drug_id, reducer, max(ks)), start=1):
-        tables[f"fit{number}"] = np.column_stack([fold.y_fit, fold.X_fit])
-        tables[f"held{number}"] = np.column_stack([y_held, fold.X_held])
+    tables = fold_tables(real_folds(drug_id, reducer, max(ks)))
     listed = ",".join(str(k) for k in ks if k > 1)
     return run_r("elastic_net.R", tables, listed, thresh).set_index("k")
 
@@ -37,15 +43,17 @@ def glmnet_seconds(drug_id: str, reducer: str, ks: Sequence[int]) -> float:
     return float(results["search_seconds"].sum() + results["refit_seconds"].sum())
 
 
-def best_cv_mse(folds: Sequence[tuple[Fold, np.ndarray]]) -> float:
-    grid = ElasticNet.default_space(Problem(folds[0][0].X_fit.shape[1], 1.0, exhaustive=True))
-    scorer = ElasticNet().scorer([fold for fold, _ in folds])
+def best_cv_mse(learner: Learner, folds: Sequence[tuple[Fold, np.ndarray]]) -> float:
+    """Score the published grid of a learner that has a path and one other dimension."""
+    grid = learner.default_space(Problem(folds[0][0].X_fit.shape[1], 1.0, exhaustive=True))
+    (other,) = grid.keys() - {learner.path}
+    scorer = learner.scorer([fold for fold, _ in folds])
     errors = [
         [
-            np.mean((scorer.predict_fold(grid | {"alpha": alpha}, index) - y_held) ** 2, axis=1)
+            np.mean((scorer.predict_fold(grid | {other: value}, index) - y_held) ** 2, axis=1)
             for index, (_, y_held) in enumerate(folds)
         ]
-        for alpha in grid["alpha"]
+        for value in grid[other]
     ]
     return float(np.mean(errors, axis=1).min())
 
@@ -53,7 +61,7 @@ def best_cv_mse(folds: Sequence[tuple[Fold, np.ndarray]]) -> float:
 def compare(drug_id: str, reducer: str, ks: Sequence[int], thresh: float) -> pd.DataFrame:
     rows = {}
     for k, glmnet in glmnet_results(drug_id, reducer, ks, thresh).iterrows():
-        search = partial(best_cv_mse, real_folds(drug_id, reducer, k)[:5])
+        search = partial(best_cv_mse, ElasticNet(), real_folds(drug_id, reducer, k)[:5])
         rows[k] = {
             "cv_mse_gap_percent": 100 * (search() / glmnet["cv_mse"] - 1),
             "glmnet_ms": 1000 * glmnet["search_seconds"],

@@ -20,11 +20,14 @@ _FIXED = {
     "verbosity": -1,
     "deterministic": True,
     # Left to itself, LightGBM picks a histogram layout by timing both.
-    "force_row_wise": True,
+    "force_col_wise": True,
     # The response is centred here, before LightGBM rounds it to single precision.
     "boost_from_average": False,
     # The filter would tie a Dataset to one `min_leaf`.
     "feature_pre_filter": False,
+    # Looking for sparsity only costs time on these small, dense tables.
+    "enable_bundle": False,
+    "is_enable_sparse": False,
 }
 
 

@@ -61,8 +61,11 @@ class ElasticNet(Learner):
                 "alpha": tuple(tenths / 10 for tenths in range(11)),
                 "penalty": Range(0.01, 100, log=True).points(20),
             }
-        sd = problem.response_sd or 1.0
-        return {"alpha": (0.0, 0.1, 1.0), "penalty": Range(0.01 * sd, 100 * sd, log=True)}
+        # One dense and one sparse path predict as well as the grid's eleven. With many features
+        # ridge needs a stronger penalty, and the weakest ones are slow and only overfit.
+        sd, k = problem.response_sd or 1.0, problem.n_features
+        weakest, strongest = 0.01 if k <= 100 else 0.03, max(10, k / 10)
+        return {"alpha": (0.0, 0.5), "penalty": Range(weakest * sd, strongest * sd, log=True)}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_options(self)

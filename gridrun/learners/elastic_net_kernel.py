@@ -17,13 +17,13 @@ Singles = NDArray[np.float32]
 Indices = NDArray[np.uint32]
 
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")
-_step = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Single precision is trusted to shrink a violation by this factor, and then checked in double.
 SINGLE_PRECISION_GAIN = 1e-4
 
 
-@_step
+@_helper
 def _violation(coef: float, slope: float, l1: float, l2: float) -> float:
     """How far one coefficient is from its optimality (KKT) condition."""
     if coef == 0:
@@ -31,7 +31,7 @@ def _violation(coef: float, slope: float, l1: float, l2: float) -> float:
     return abs(slope - l2 * coef - (l1 if coef > 0 else -l1))
 
 
-@_step
+@_helper
 def _sweep(
     gram: Singles,
     coef: Floats,
@@ -52,8 +52,9 @@ def _sweep(
         count += (coef[j] != 0) | (abs(slope[j] + shift[j]) > l1)
     shrink = 1 / (1 + l2)
     for left in range(count, 0, -1):
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        drawn = (((seed >> 32) & 0xFFFFFFFF) * left) >> 32
+        # A 32-bit linear congruential generator: cheap, and with no global state.
+        seed = (seed * 1664525 + 1013904223) & 0xFFFFFFFF
+        drawn = (seed * left) >> 32
         at = order[drawn]
         order[drawn] = order[left - 1]
         target = coef[at] + slope[at] + shift[at]
@@ -64,7 +65,7 @@ def _sweep(
             shift[i] -= change * gram[at, i]
 
 
-@_step
+@_helper
 def _descend(
     gram: Singles, coef: Floats, slope: Floats, l1: float, l2: float, limit: float, budget: int
 ) -> int:
@@ -77,9 +78,8 @@ def _descend(
         last_coef[j], shift[j], last_shift[j] = coef[j], 0, 0
     sweeps = streak = 0
     while sweeps < budget:
-        for _ in range(2):
-            sweeps += 1
-            _sweep(gram, coef, slope, shift, l1, l2, order, budget - sweeps)
+        sweeps += 1
+        _sweep(gram, coef, slope, shift, l1, l2, order, budget - sweeps)
         unsettled, rise = 0, 0.0
         for j in range(k):
             new, old = coef[j], last_coef[j]
@@ -88,8 +88,9 @@ def _descend(
             rise += l1 * (abs(new) - abs(old))
         if unsettled == 0:
             break
+        # Momentum restarts when the objective rises, and builds slowly as the sweeps are noisy.
         streak = 0 if rise > 0 else streak + 1
-        momentum = streak / (streak + 3)
+        momentum = streak / (streak + 7)
         for j in range(k):
             # The slope is linear in the coefficients, so it is carried along for free.
             new, new_shift = coef[j], shift[j]
