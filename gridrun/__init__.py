@@ -1,1 +1,34 @@
 """Resumable sweeps over feature reducers and learners for drug-response prediction."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from gridrun.errors import InputError, SweepError
+
+if TYPE_CHECKING:
+    from gridrun.experiment import Experiment, read_experiment
+    from gridrun.store.results import Results, load
+    from gridrun.sweep.api import dry_run, resume, run
+
+__all__ = [
+    "Experiment", "InputError", "Results", "SweepError", "dry_run", "load", "read_experiment",
+    "resume", "run",
+]  # fmt: skip
+
+# Imported on first use, so that reading results loads neither Ray nor scikit-learn.
+_MODULES = {
+    "gridrun.experiment": ("Experiment", "read_experiment"),
+    "gridrun.store.results": ("Results", "load"),
+    "gridrun.sweep.api": ("dry_run", "resume", "run"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return pkgutil.resolve_name(f"{module}:{name}")
+    raise AttributeError(f"module 'gridrun' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """The errors that users meet, and the wording that they share."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,3 +39,10 @@ def no_such_path(what: str, path: Path) -> InputError:
     missing = next(part for part in (path, *path.parents) if part.parent.exists())
     beside = [entry.name for entry in missing.parent.glob("*")]
     return InputError(f"There is no {what} {path}.{suggest(missing.name, beside)}")
+
+
+def resume_command(folder: Path) -> str:
+    """Ready to paste into a shell."""
+    return shlex.join(
+        ["gridrun", "resume", f"./{folder}" if str(folder)[0] == "-" else str(folder)]
+    )

@@ -55,8 +55,9 @@ def check_option(estimator: type, name: str, value: Any, shown_as: str | None = 
 
 def check_options(estimator: Any) -> None:
     """Raise `InputError` unless every option of a constructed estimator is allowed."""
-    for name in option_types(type(estimator)):
-        check_option(type(estimator), name, getattr(estimator, name))
+    method: type = type(estimator)
+    for name in option_types(method):
+        check_option(method, name, getattr(estimator, name))
 
 
 class Section(BaseModel):

@@ -1,0 +1,27 @@
+"""The `gridrun` command. Results go to stdout; progress and messages go to stderr."""
+
+import sys
+
+import typer
+
+from gridrun.cli import reading, running
+from gridrun.cli.output import BAD_INPUT, FAILED, say
+from gridrun.errors import InputError, SweepError
+
+app = typer.Typer(
+    help="Sweep drugs, feature reducers, feature counts and learners from one experiment file.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (running.demo, running.run, running.resume, reading.status, reading.query):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="gridrun")
+    except (InputError, SweepError) as error:
+        say(f"Error: {' '.join(str(error).splitlines())}")
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

@@ -66,6 +66,7 @@ class Panel:
         """Positions of the features of these types."""
         return np.flatnonzero([kind in types for kind in self.feature_types])
 
+    @cached_property
     def hashes(self) -> dict[str, str]:
         """SHA-256 of each input's content as read, so that saving a file anew changes none."""
         hashes = {
@@ -81,5 +82,5 @@ class Panel:
 def _hash(names: Any, values: NDArray[np.float64] | None = None) -> str:
     digest = hashlib.sha256(json.dumps(names, sort_keys=True).encode())
     for row in () if values is None else values:
-        digest.update(np.ascontiguousarray(row))
+        digest.update(row.tobytes())
     return digest.hexdigest()

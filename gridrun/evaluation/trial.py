@@ -115,7 +115,9 @@ def _tabulate(
 ) -> tuple[list[Params], dict[str, Any]]:
     """One setting and one row of `candidates` for each value along each candidate's path."""
     path = method.path
-    along = [[c.params | {path: v} for v in c.params[path]] if path else [c.params] for c in candidates]
+    along = [
+        [c.params | {path: v} for v in c.params[path]] if path else [c.params] for c in candidates
+    ]
     settings = [params for group in along for params in group]
     sizes = [len(group) for group in along]
     return settings, {
@@ -138,4 +140,6 @@ def _mean(values: Sequence[float]) -> float | None:
     """The mean over draws, without those for which the score is undefined."""
     defined = [value for value in values if not math.isnan(value)]
     # Averaging equal values can change their last digit.
-    return None if not defined else defined[0] if len(set(defined)) == 1 else float(np.mean(defined))
+    return (
+        None if not defined else defined[0] if len(set(defined)) == 1 else float(np.mean(defined))
+    )

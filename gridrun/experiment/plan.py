@@ -161,7 +161,9 @@ class _Forecast:
 
     def _count(self, key: TrialKey, n_features: int, response_sd: float) -> int:
         space = self.study.space(key, n_features, response_sd)
-        count = math.prod(self.study.search.count(space, self.study.learners[key.learner].method.path))
+        count = math.prod(
+            self.study.search.count(space, self.study.learners[key.learner].method.path)
+        )
         if count > MAX_CANDIDATES:
             raise InputError(
                 f"{key.learner} has {count:,} hyperparameter combinations; the limit is "

@@ -150,8 +150,11 @@ class Experiment(Section):
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that all trials of a run folder must share, by dotted key."""
         sections = {
-            "split": self.split.model_dump(exclude={"repeats", "file"}) | {"file": bool(self.split.file)},
-            "search": self.search.model_dump(exclude={"trials"} if self.search.method == "grid" else None),
+            "split": self.split.model_dump(exclude={"repeats", "file"})
+            | {"file": bool(self.split.file)},
+            "search": self.search.model_dump(
+                exclude={"trials"} if self.search.method == "grid" else None
+            ),
         }
         settings = {f"{s}.{key}": value for s in sections for key, value in sections[s].items()}
         entries = (*self.reducers.values(), *self.learners.values())

@@ -1,0 +1,1 @@
+"""The run folder: its manifest, its inputs, the parquet parts and the SQL views."""

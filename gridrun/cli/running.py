@@ -1,0 +1,140 @@
+"""Commands that run trials."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import gridrun
+from gridrun.cli.output import FAILED, INTERRUPTED, say, show
+from gridrun.cli.reading import RunFolder, summary
+from gridrun.errors import name_some, resume_command
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gridrun.store.results import Results
+
+Out = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The run folder. [default: runs/NAME]")
+]
+Cpus = Annotated[int | None, typer.Option(metavar="N", help="Trials at once. [default: all CPUs]")]
+Address = Annotated[
+    str | None, typer.Option(metavar="RAY", help="A Ray cluster to use: HOST:PORT, or auto.")
+]
+
+SHOWN_ROWS = 20
+BEST = """
+    SELECT drug_id, drug, reducer, coalesce(k::TEXT, 'all') AS k, learner,
+        cv_mse, test_mse, baseline_mse, test_pearson
+    FROM (
+        SELECT drug_id, drug, reducer, k, learner, count(*) AS repeats,
+            avg(COLUMNS('^(cv_mse|test_mse|baseline_mse|test_pearson)$'))
+        FROM trials GROUP BY ALL
+    )
+    QUALIFY row_number() OVER (
+        PARTITION BY drug_id ORDER BY repeats DESC, cv_mse, k, reducer, learner
+    ) = 1
+    ORDER BY try_cast(drug_id AS BIGINT), drug_id
+"""
+
+
+def demo(out: Out = None, cpus: Cpus = None) -> None:
+    """Sweep a simulated panel with planted marker genes. Needs no data or network."""
+    from gridrun.sweep.demo import RECOVERED, write_demo
+
+    say("The data is simulated: these drugs, genes and cell lines are not real.")
+    folder = Path(out or "runs/demo").expanduser()
+    with write_demo() as (experiment, markers):
+        results = _sweep(lambda: gridrun.run(experiment, folder, cpus=cpus), folder)
+    print("\nMarker genes planted in the simulated data, and the top genes by correlation:")
+    _, found = results.rows(RECOVERED)
+    show(
+        ("drug", "planted", "ranked first"),
+        [(drug, ", ".join(markers[id_]), ", ".join(top)) for id_, drug, top in found],
+    )
+
+
+def run(
+    experiment: Annotated[Path, typer.Argument(metavar="EXP.yaml", help="The experiment file.")],
+    out: Out = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in split.seed=1."),
+    ] = None,
+    cpus: Cpus = None,
+    address: Address = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check everything and count the work; run nothing.")
+    ] = False,
+) -> None:
+    """Run an experiment. On an existing run folder, run only the trials that it lacks."""
+    from gridrun.sweep.api import run_folder
+
+    folder, changes = run_folder(experiment, out), overrides or []
+    if dry_run:
+        _show_plan(gridrun.dry_run(experiment, folder, overrides=changes))
+    else:
+        _sweep(
+            lambda: gridrun.run(experiment, folder, overrides=changes, cpus=cpus, address=address),
+            folder,
+        )
+
+
+def resume(folder: RunFolder, cpus: Cpus = None, address: Address = None) -> None:
+    """Finish an interrupted run, and retry its failed trials. Needs only the folder."""
+    _sweep(lambda: gridrun.resume(folder, cpus=cpus, address=address), folder)
+
+
+def _sweep(work: Callable[[], "Results"], folder: Path) -> "Results":
+    from gridrun.store.manifest import FILE
+
+    try:
+        results = work()
+    except KeyboardInterrupt:
+        saved = f" Finished trials are saved. Go on with: {resume_command(folder)}"
+        say("Interrupted." + (saved if (folder / FILE).exists() else " No trial had started."))
+        raise typer.Exit(INTERRUPTED) from None
+    now = results.status()
+    say(summary(now))
+    columns, best = results.rows(BEST)
+    if best:
+        more = f" (the first {SHOWN_ROWS} of {len(best):,})" if len(best) > SHOWN_ROWS else ""
+        print(f"The setting with the lowest cross-validation error for each drug{more}:")
+        show(columns, best[:SHOWN_ROWS])
+    quoted = shlex.quote(str(folder))
+    if now.failed or now.skipped:
+        say(f"See why trials failed or were skipped: gridrun status {quoted}")
+    if now.failed:
+        say(f"Retry the failed trials with: {resume_command(folder)}")
+        raise typer.Exit(FAILED)
+    say(f'Ask more with: gridrun query {quoted} "SELECT * FROM best"')
+    return results
+
+
+def _show_plan(trials: "pd.DataFrame") -> None:
+    possible, skipped = trials[trials.skipped.isna()], trials.dropna(subset="skipped")
+    print(
+        f"{len(trials):,} trials on {trials.drug_id.nunique():,} drugs: "
+        f"{(~possible.finished).sum():,} to run, {possible.finished.sum():,} done before, "
+        f"{len(skipped):,} cannot exist. "
+        f"Those to run fit up to {possible.models[~possible.finished].sum():,} models.\n"
+    )
+    work = possible.groupby(["reducer", "learner"], sort=False).models.agg(["size", "sum"])
+    show(("reducer", "learner", "trials", "models"), work.reset_index().to_numpy().tolist())
+    if len(skipped):
+        print("\nCannot exist:")
+        rows = [
+            (
+                len(group),
+                name_some(group.drug_id.unique(), 3),
+                name_some(group.k.astype(object).fillna("all").unique(), 3),
+                reason,
+            )
+            for reason, group in skipped.groupby("skipped", sort=False)
+        ]
+        show(("trials", "drugs", "k", "reason"), sorted(rows, reverse=True)[:SHOWN_ROWS])
+        if len(rows) > SHOWN_ROWS:
+            print(f"... and {len(rows) - SHOWN_ROWS:,} more reasons.")

@@ -1,0 +1,63 @@
+"""The tables of a run folder and their columns."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
+
+KEY = {
+    "drug_id": TEXT,
+    "reducer": TEXT,
+    "k": WHOLE,
+    "learner": TEXT,
+    "repeat": WHOLE,
+    "trial_id": TEXT,
+}
+
+
+def _schema(*columns: dict[str, pa.DataType], **more: pa.DataType) -> pa.Schema:
+    return pa.schema([item for group in (*columns, more) for item in group.items()])
+
+
+# Written in parts as trials end. `trials` is last, because its part commits the others.
+RESULTS = {
+    "candidates": _schema(KEY, params=TEXT, cv_mse=REAL, state=TEXT),
+    "predictions": _schema(KEY, cell_line=TEXT, observed=REAL, predicted=REAL),
+    "features": _schema(drug_id=TEXT, reducer=TEXT, repeat=WHOLE, rank=WHOLE, feature=TEXT),
+    "importances": _schema(KEY, feature=TEXT, importance=REAL),
+    "failures": _schema(KEY, kind=TEXT, message=TEXT, traceback=TEXT),
+    "trials": _schema(
+        KEY,
+        drug=TEXT,
+        params=TEXT,
+        cv_mse=REAL,
+        test_mse=REAL,
+        baseline_mse=REAL,
+        test_pearson=REAL,
+        rel_rmse=REAL,
+        n_train=WHOLE,
+        n_test=WHOLE,
+        n_features=WHOLE,
+        n_models=WHOLE,
+        seconds=REAL,
+    ),
+}
+
+# Written whole before the trials start.
+DESCRIPTIONS = {
+    "planned": _schema(KEY),
+    "splits": _schema(repeat=WHOLE, drug_id=TEXT, cell_line=TEXT, fold=TEXT),
+    "drugs": _schema(drug_id=TEXT, drug=TEXT, targets=TEXT, target_pathway=TEXT, n_lines=WHOLE),
+    "cell_lines": _schema(cell_line=TEXT, name=TEXT, tissue=TEXT),
+    "responses": _schema(drug_id=TEXT, cell_line=TEXT, response=REAL),
+}
+
+SCHEMAS = RESULTS | DESCRIPTIONS
+
+# The kinds of `failures`. Only a skipped trial is never run again.
+SKIPPED, RAISED, CRASHED = "skipped", "error", "crashed"
+
+
+def description_path(folder: Path, table: str) -> Path:
+    return folder / table / f"{table}.parquet"

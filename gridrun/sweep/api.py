@@ -1,0 +1,215 @@
+"""Run, resume and preview a sweep."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gridrun.data.loading import load_panel
+from gridrun.errors import InputError, SweepError, resume_command
+from gridrun.evaluation.keys import TrialKey
+from gridrun.evaluation.splits import TEST, UNUSED
+from gridrun.experiment import Experiment, parse_experiment, read_experiment
+from gridrun.experiment.plan import Plan, make_plan
+from gridrun.store import manifest as manifests
+from gridrun.store.inputs import describe, save_panel, stored_panel
+from gridrun.store.lock import check_usable, sole_writer
+from gridrun.store.manifest import Manifest
+from gridrun.store.results import Results
+from gridrun.store.tables import SKIPPED, description_path
+from gridrun.store.writer import Writer
+from gridrun.sweep.progress import Progress
+
+Source = str | Path | Experiment | Mapping[str, Any]
+
+
+def run(
+    experiment: Source,
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    cpus: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Results:
+    """Run the trials of an experiment that its run folder does not hold yet.
+
+    Parameters
+    ----------
+    experiment : path, Experiment or dict
+        An experiment file, or its content. A dict's paths are relative to the current directory.
+    out : path, optional
+        The run folder; by default `runs/` and the file's name.
+    overrides : sequence of str
+        Changes to the experiment, each as `KEY=VALUE`, such as `"split.seed=1"`.
+    cpus : int, optional
+        The most trials to run at once; by default one for each CPU.
+    address : str, optional
+        A Ray cluster's `HOST:PORT`, or `"auto"`. By default, a private Ray on this machine.
+    quiet : bool
+        Show no progress or messages.
+
+    Raises
+    ------
+    InputError
+        Before any work starts, when the experiment, its data or the folder will not do.
+    SweepError
+        When results cannot be saved. Trials that fail raise nothing: see `failures`.
+    """
+    _check_cpus(cpus)
+    progress, folder = Progress(quiet), run_folder(experiment, out)
+    plan = _prepare(experiment, overrides, folder, progress)
+    with sole_writer(folder), _saving(folder):
+        manifest = _manifest(plan, folder)
+        save_panel(folder, plan.study.panel)
+        _describe_plan(folder, plan)
+        manifest.write(folder)
+        _complete(plan, folder, progress, address, cpus)
+    return Results(folder)
+
+
+def resume(
+    folder: str | Path, *, cpus: int | None = None, address: str | None = None, quiet: bool = False
+) -> Results:
+    """Run what is missing from a run folder, failed trials included. See `run` for the options."""
+    _check_cpus(cpus)
+    folder = Path(folder).expanduser()
+    Manifest.read(folder)
+    with sole_writer(folder), _saving(folder):
+        source = str(folder / manifests.FILE)
+        experiment = parse_experiment(Manifest.read(folder).experiment, source=source)
+        plan = make_plan(experiment, stored_panel(folder))
+        _describe_plan(folder, plan)
+        _complete(plan, folder, Progress(quiet), address, cpus)
+    return Results(folder)
+
+
+def dry_run(
+    experiment: Source,
+    out: str | Path | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Check an experiment as `run` would, and write nothing.
+
+    Returns a row for each trial: its key, the most `models` that it will fit, the reason why it
+    is `skipped` if it cannot exist, and whether the run folder has it `finished` already.
+    """
+    folder = run_folder(experiment, out)
+    plan = _prepare(experiment, overrides, folder, Progress(quiet))
+    _manifest(plan, folder)
+    trials = pd.DataFrame(_key_columns(plan.keys)).astype({"k": "Int64"})
+    trials["models"] = [plan.models.get(key, 0) for key in plan.keys]
+    trials["skipped"] = [plan.skipped.get(key) for key in plan.keys]
+    exists = (folder / manifests.FILE).exists()
+    finished = Results(folder).query("SELECT trial_id FROM trials").trial_id if exists else []
+    return trials.assign(finished=trials.trial_id.isin(finished))
+
+
+def run_folder(experiment: Source, out: str | Path | None) -> Path:
+    if out is None:
+        if not isinstance(experiment, str | Path):
+            raise InputError("Give `out`, the run folder, for an experiment that is not a file.")
+        return Path("runs", Path(experiment).stem)
+    if "://" in str(out):
+        raise InputError(f"--out {out}: a run folder must be on a mounted disk.")
+    return Path(out).expanduser()
+
+
+def _check_cpus(cpus: int | None) -> None:
+    if cpus is not None and cpus < 1:
+        raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
+
+
+def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: Progress) -> Plan:
+    if isinstance(source, str | Path):
+        experiment = read_experiment(source, overrides)
+    else:
+        content = source.model_dump(mode="json") if isinstance(source, Experiment) else source
+        experiment = parse_experiment(content, overrides)
+    check_usable(folder)
+    plan = make_plan(experiment, load_panel(experiment.data, experiment.split.file))
+    if (folder / manifests.FILE).exists():
+        _manifest(plan, folder)
+    for note in plan.study.panel.notes:
+        progress.say(note)
+    return plan
+
+
+def _manifest(plan: Plan, folder: Path) -> Manifest:
+    """Raises `InputError` when the folder holds trials that the plan's cannot stand beside."""
+    panel, experiment = plan.study.panel, plan.experiment
+    settings = {"data.measure": panel.measure} | experiment.fixed_settings()
+    manifest = Manifest(experiment.model_dump(mode="json"), settings, panel.hashes, panel.notes)
+    if (folder / manifests.FILE).exists():
+        return manifest.following(Manifest.read(folder), folder)
+    return manifest
+
+
+@contextmanager
+def _saving(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        started = (folder / manifests.FILE).exists()
+        remedy = f"go on with: {resume_command(folder)}" if started else "run it again."
+        raise SweepError(
+            f"Cannot save to {folder}: {error.strerror or error}. "
+            f"What was saved is intact. Mend that, and {remedy}"
+        ) from error
+
+
+def _complete(
+    plan: Plan, folder: Path, progress: Progress, address: str | None, cpus: int | None
+) -> None:
+    writer = Writer(folder)
+    for path in writer.damaged:
+        progress.say(f"{path} is damaged: its part was set aside, and its trials will run again.")
+    for key, reason in plan.skipped.items():
+        if key.trial_id not in writer.settled:
+            writer.add_failure(key.columns(), SKIPPED, reason)
+    writer.flush()
+    keys = [key for key in plan.models if key.trial_id not in writer.settled]
+    done = len(plan.models) - len(keys)
+    progress.say(
+        f"{len(keys):,} trials to run in {folder}"
+        + (f", {done:,} done before" if done else "")
+        + (f", {len(plan.skipped):,} cannot exist." if plan.skipped else ".")
+    )
+    if keys:
+        # Only now, because Ray is slow to import.
+        from gridrun.sweep.driver import run_trials
+
+        with progress.counting(done, len(plan.models)):
+            run_trials(plan.study, keys, writer, progress, address, cpus)
+    writer.finish()
+
+
+def _key_columns(keys: Sequence[TrialKey]) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Sequence[Any]] = dict(
+        zip(TrialKey._fields, zip(*keys, strict=True), strict=True)
+    )
+    return {name: list(values) for name, values in columns.items()} | {
+        "trial_id": [key.trial_id for key in keys]
+    }
+
+
+def _describe_plan(folder: Path, plan: Plan) -> None:
+    """Write `planned`, and add the plan's splits to those that earlier trials used."""
+    describe(folder, "planned", _key_columns(plan.keys))
+    study, per_drug = plan.study, plan.study.splitter.per_drug
+    lines = np.array(study.panel.cell_lines, dtype=object)
+    drawn = {(key.repeat, key.drug_id if per_drug else None): key.drug_id for key in plan.keys}
+    path = description_path(folder, "splits")
+    tables = [pd.read_parquet(path)] if (folder / manifests.FILE).exists() and path.exists() else []
+    for (repeat, own), drug_id in drawn.items():
+        parts = study.split(drug_id, repeat).parts
+        used = parts != UNUSED
+        folds = np.where(parts == TEST, "test", parts.astype(str))[used]
+        columns = {"repeat": repeat, "drug_id": own, "cell_line": lines[used], "fold": folds}
+        tables.append(pd.DataFrame(columns).astype({"drug_id": "str"}))
+    describe(folder, "splits", dict(pd.concat(tables).drop_duplicates().items()))

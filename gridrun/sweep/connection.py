@@ -1,0 +1,124 @@
+"""Start a private Ray on this machine, or join a cluster, without Ray's chatter."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import node, ray_constants
+
+from gridrun.errors import InputError
+from gridrun.sweep import janitor
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+}
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+# Ray puts sockets some 80 characters below its folder, and a socket's path may have 103.
+MAX_TEMP_ROOT = 16
+CONNECT_SECONDS = 5
+
+
+@contextmanager
+def ray_session(address: str | None, cpus: int | None) -> Iterator[bool]:
+    """Be connected to Ray. Yields whether it is embedded, and so will not grow.
+
+    A connection that the caller has already made is used, and left open.
+    """
+    with patch.dict(os.environ, QUIET), _silenced(), ExitStack() as stack:
+        embedded = address is None and not ray.is_initialized()
+        if embedded:
+            stack.enter_context(_embedded(cpus))
+        elif not ray.is_initialized():
+            stack.enter_context(_joined(str(address)))
+        yield embedded
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    logger = logging.getLogger("ray")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
+def _embedded(cpus: int | None) -> Iterator[None]:
+    root = tempfile.gettempdir()
+    scratch = tempfile.mkdtemp(prefix="gr", dir=root if len(root) <= MAX_TEMP_ROOT else "/tmp")
+    # In its own session, so that neither Ctrl-C nor a kill of the process group reaches it.
+    with subprocess.Popen(
+        [sys.executable, "-P", janitor.__file__, scratch],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        # Despite its name, this variable selects loopback on Linux too.
+        inherited = {janitor.MARKER: scratch, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        try:
+            with (
+                patch.dict(os.environ, ONE_THREAD | inherited),
+                # Read from that variable when Ray was imported.
+                patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+                # Even without the dashboard, this server probes the clouds' metadata addresses.
+                patch.object(node.Node, "start_api_server", lambda self, **_: None),
+            ):
+                _init("local", num_cpus=cpus, include_dashboard=False, _temp_dir=scratch)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(f"--address {address}: give the head's HOST:PORT, or auto.")
+    try:
+        if address != "auto":
+            # Ray itself would retry for minutes.
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+        _init(address)
+    except (OSError, ValueError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"Cannot join Ray at {address}: {reason}. Give the head's HOST:PORT, or auto."
+        ) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(address: str, **options: Any) -> None:
+    # Ray's C++ core writes to the descriptor itself, and its services would inherit it.
+    stderr = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ray.init(address, configure_logging=False, log_to_driver=False, **options)
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
