@@ -1,0 +1,112 @@
+"""The leading components of a few rows of a matrix, without centring.
+
+`genes` is (n_genes, n_lines), and `members` picks its rows. Small sets are decomposed whole.
+Large ones use Lanczos iterations, which read the rows in place a few dozen times. These count an
+exactly repeated eigenvalue once; its components are arbitrary in any case.
+"""
+
+from functools import cache
+
+import numpy as np
+from numba import njit
+from scipy.linalg.lapack import dstev, dsyev
+
+from gridrun.reducers.submatrix import Floats, Indices
+
+# Up to this many genes, a full decomposition is the faster.
+SMALL = 32
+# Lanczos residuals, relative to the largest eigenvalue. A value's error is about the square.
+VALUE_TOLERANCE = 1e-7
+VECTOR_TOLERANCE = 1e-12
+STEPS_PER_CHECK = 4
+
+
+def leading_variances(genes: Floats, members: Indices, count: int) -> Floats:
+    """At least `count` of the largest eigenvalues of the rows' Gram matrix, or all that exist."""
+    if len(members) > SMALL:
+        return _lanczos(genes, members, count, VALUE_TOLERANCE)[0]
+    rows = genes[members]
+    return dsyev(rows @ rows.T, compute_v=False)[0][::-1]
+
+
+def leading_component(genes: Floats, members: Indices) -> tuple[float, Floats]:
+    """The largest eigenvalue and its unit loadings, which are zero if the rows are."""
+    rows = genes[members]
+    if len(members) > SMALL:
+        values, direction = _lanczos(genes, members, 1, VECTOR_TOLERANCE)
+        loadings = rows @ direction
+        return values[0], loadings / (np.linalg.norm(loadings) or 1)
+    values, vectors = np.linalg.eigh(rows @ rows.T)
+    return values[-1], vectors[:, -1]
+
+
+def _lanczos(
+    genes: Floats, members: Indices, count: int, tolerance: float
+) -> tuple[Floats, Floats]:
+    """The `count` largest eigenvalues, and the first one's direction among the lines."""
+    n_lines = genes.shape[1]
+    limit = min(len(members) + 1, n_lines)
+    basis = np.empty((limit + 1, n_lines))
+    basis[0] = _start(n_lines)
+    diagonal, beside = np.empty((2, limit))
+    size = 0
+    while True:
+        stop = min(max(size + STEPS_PER_CHECK, count + 3 * STEPS_PER_CHECK), limit)
+        size = _extend(genes, members, basis, diagonal, beside, size, stop)
+        values, vectors, _ = dstev(diagonal[:size], beside[: max(size - 1, 1)])
+        residual = beside[size - 1] * np.abs(vectors[-1, -count:]).max()
+        if size == limit or residual <= tolerance * abs(values[-1]):
+            return values[::-1][:count], vectors[:, -1] @ basis[:size]
+
+
+@cache
+def _start(n_lines: int) -> Floats:
+    """A fixed unit vector with no pattern that data could share."""
+    vector = np.random.default_rng(0).normal(size=n_lines)
+    return vector / np.linalg.norm(vector)
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _extend(
+    genes: Floats,
+    members: Indices,
+    basis: Floats,
+    diagonal: Floats,
+    beside: Floats,
+    start: int,
+    stop: int,
+) -> int:
+    """Grow the basis to `stop` vectors, or until it spans all that it can. Returns its size."""
+    for step in range(start, stop):
+        current, following = basis[step], basis[step + 1]
+        for line in range(len(following)):
+            following[line] = 0.0
+        for gene in members:
+            _add(following, _dot(genes[gene], current), genes[gene])
+        diagonal[step] = _dot(following, current)
+        # One pass leaves rounding error along the basis, which would bring false eigenvalues.
+        for _ in range(2):
+            for earlier in range(step + 1):
+                _add(following, -_dot(basis[earlier], following), basis[earlier])
+        beside[step] = np.sqrt(_dot(following, following))
+        if beside[step] <= 1e-14 * diagonal[0]:
+            beside[step] = 0.0
+            return step + 1
+        scale = 1 / beside[step]
+        for line in range(len(following)):
+            following[line] *= scale
+    return stop
+
+
+@njit(cache=True, fastmath=True)
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@njit(cache=True, fastmath=True)
+def _add(target: Floats, factor: float, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
