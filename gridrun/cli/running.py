@@ -28,14 +28,14 @@ Address = Annotated[
 SHOWN_ROWS = 20
 BEST = """
     SELECT drug_id, drug, reducer, coalesce(k::TEXT, 'all') AS k, learner,
-        cv_mse, test_mse, baseline_mse, test_pearson
+        cv_{metric}, test_mse, baseline_mse, test_pearson
     FROM (
         SELECT drug_id, drug, reducer, k, learner, count(*) AS repeats,
-            avg(COLUMNS('^(cv_mse|test_mse|baseline_mse|test_pearson)$'))
+            avg(COLUMNS('^(cv_.*|test_mse|baseline_mse|test_pearson)$'))
         FROM trials GROUP BY ALL
     )
     QUALIFY row_number() OVER (
-        PARTITION BY drug_id ORDER BY repeats DESC, cv_mse, k, reducer, learner
+        PARTITION BY drug_id ORDER BY repeats DESC, cv_{metric}, k, reducer, learner
     ) = 1
     ORDER BY try_cast(drug_id AS BIGINT), drug_id
 """
@@ -99,7 +99,7 @@ def _sweep(work: Callable[[], "Results"], folder: Path) -> "Results":
         raise typer.Exit(INTERRUPTED) from None
     now = results.status()
     say(summary(now))
-    columns, best = results.rows(BEST)
+    columns, best = results.rows(BEST.format(metric=results.manifest.settings["search.metric"]))
     if best:
         more = f" (the first {SHOWN_ROWS} of {len(best):,})" if len(best) > SHOWN_ROWS else ""
         print(f"The setting with the lowest cross-validation error for each drug{more}:")

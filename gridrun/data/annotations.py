@@ -13,6 +13,8 @@ class Knowledge:
     ----------
     features : sequence of str
         The name of each column that the reducer gets.
+    types : sequence of str
+        The type of each of those columns.
     annotations : mapping
         The content of each annotation file, by its key under `data`: plain lists and
         dictionaries, as the file's reader returns them.
@@ -23,3 +25,4 @@ class Knowledge:
     features: Sequence[str]
     annotations: Mapping[str, Any] = field(default_factory=dict)
     drug_id: str | None = None
+    types: Sequence[str] = ()

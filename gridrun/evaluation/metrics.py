@@ -1,53 +1,69 @@
-"""Scores of predictions, in cross-validation and on the test lines."""
+"""Scores of predictions, in cross-validation and on the test lines. Undefined scores are NaN."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrun.evaluation.search import Scores
 from gridrun.learners.base import Floats, HeldOut
 
-# Predictions whose range is below this share of their size differ only by rounding.
+Flags = NDArray[np.bool_]
+
+# Values whose range is below this share of their size differ only by rounding.
 CONSTANT_TOLERANCE = 1e-10
 
 
 class CrossValidation:
-    """Scores held-out predictions against the responses of each fold."""
+    """Scores held-out predictions, given each fold's responses and sensitivity threshold.
 
-    def __init__(self, observed: Sequence[Floats]) -> None:
+    `mse` is the mean of the folds' MSE. `balanced_mse` gives sensitive and resistant lines half
+    the weight each; when a fold lacks either kind, the folds are pooled.
+    """
+
+    def __init__(self, observed: Sequence[Floats], thresholds: Sequence[float]) -> None:
         self.observed = np.concatenate(observed)
-        # Each score is a weighted sum of squared errors. These weights give the mean fold's MSE.
-        self.weights = {"mse": _fold_weights([np.ones(len(fold), bool) for fold in observed])}
+        sensitive = [y < threshold for y, threshold in zip(observed, thresholds, strict=True)]
+        if not all(fold.any() and not fold.all() for fold in sensitive):
+            sensitive = [np.concatenate(sensitive)]
+        # Each score is a weighted sum of squared errors.
+        self.weights = {
+            "mse": _weights([np.ones(len(y), bool) for y in observed]),
+            "balanced_mse": (_weights(sensitive) + _weights([~fold for fold in sensitive])) / 2,
+        }
+
+    def defines(self, metric: str) -> bool:
+        return not np.isnan(self.weights[metric]).any()
 
     def __call__(self, held_out: HeldOut) -> Scores:
-        errors = (held_out.predictions - self.observed) ** 2 - held_out.excess
-        if not np.isfinite(errors).all():
-            raise FloatingPointError("the learner predicted a value that is not finite")
+        errors = (_finite(held_out.predictions) - self.observed) ** 2 - held_out.excess
         # Not a matrix product, whose rounding differs by row and would break ties at random.
         return {name: (errors * weights).sum(axis=1) for name, weights in self.weights.items()}
 
 
-def _fold_weights(members: Sequence[np.ndarray]) -> Floats:
-    return np.concatenate([fold / fold.sum() for fold in members]) / len(members)
+def _weights(members: Sequence[Flags]) -> Floats:
+    """Averages over each fold's members, and then over the folds."""
+    return np.concatenate([fold / (fold.sum() or math.nan) for fold in members]) / len(members)
 
 
-def held_out_scores(observed: Floats, predicted: Floats, training_mean: float) -> dict[str, float]:
-    """Test errors of one model. A score that is undefined is NaN."""
-    if not np.isfinite(predicted).all():
-        raise FloatingPointError("the learner predicted a value that is not finite")
-    test_mse = float(np.mean((predicted - observed) ** 2))
-    baseline_mse = float(np.mean((training_mean - observed) ** 2))
+def held_out_scores(
+    observed: Floats, predicted: Floats, training_mean: float, threshold: float
+) -> dict[str, float]:
+    """The test errors of one model."""
+    errors = (_finite(predicted) - observed) ** 2
+    test_mse, baseline_mse = _mean(errors), _mean((training_mean - observed) ** 2)
     return {
         "test_mse": test_mse,
         "baseline_mse": baseline_mse,
         "test_pearson": pearson(observed, predicted),
         "rel_rmse": math.sqrt(baseline_mse / test_mse) if test_mse else math.nan,
+        "test_mse_sensitive": _mean(errors[observed < threshold]),
+        "test_mse_resistant": _mean(errors[observed >= threshold]),
     }
 
 
 def pearson(a: Floats, b: Floats) -> float:
-    """Pearson's r, or NaN when either side is constant."""
     if is_constant(a) or is_constant(b):
         return math.nan
     return float(np.corrcoef(a, b)[0, 1])
@@ -55,3 +71,13 @@ def pearson(a: Floats, b: Floats) -> float:
 
 def is_constant(values: Floats) -> bool:
     return bool(np.ptp(values) <= CONSTANT_TOLERANCE * np.abs(values).max())
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else math.nan
+
+
+def _finite(predictions: Floats) -> Floats:
+    if not np.isfinite(predictions).all():
+        raise FloatingPointError("the learner predicted a value that is not finite")
+    return predictions

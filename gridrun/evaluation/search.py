@@ -20,6 +20,7 @@ from gridrun.learners.base import Floats, HeldOut, Scorer
 from gridrun.learners.space import Dimension, Params, Range, Space
 
 Method = Literal["tpe", "random", "grid"]
+Metric = Literal["mse", "balanced_mse"]
 # Cross-validation scores by name, each with one value for every point of a candidate's path.
 Scores = dict[str, Floats]
 
@@ -44,7 +45,7 @@ class Search:
 
     method: Method = "tpe"
     trials: int = 12
-    metric: str = "mse"
+    metric: Metric = "mse"
 
     def count(self, space: Space, path: str | None) -> tuple[int, int]:
         """The number of Optuna trials, and of path values that each of them scores."""

@@ -15,6 +15,11 @@ MIN_TEST_LINES = 2
 MIN_LINES_PER_FOLD = 2
 
 
+def part_name(part: int) -> str:
+    """As the tables and split files write it."""
+    return "test" if part == TEST else str(part)
+
+
 @dataclass(frozen=True)
 class Split:
     """Each cell line's part: `TEST`, a fold from 1 to `n_folds`, or `UNUSED`.

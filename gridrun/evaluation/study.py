@@ -1,7 +1,7 @@
 """Everything that a trial depends on besides its key."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +11,17 @@ from gridrun.data.annotations import Knowledge
 from gridrun.data.panel import Panel
 from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import TrialKey, derive_seed
-from gridrun.evaluation.metrics import is_constant
+from gridrun.evaluation.screen import DrugScreen
 from gridrun.evaluation.search import Search
 from gridrun.evaluation.sharing import Group
-from gridrun.evaluation.splits import TEST, Split, Splitter
+from gridrun.evaluation.splits import Split, Splitter
 from gridrun.learners.base import Learner
 from gridrun.learners.space import Problem, Space
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
 from gridrun.reducers.submatrix import Indices
+
+RECENT_SCREENS = 8
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,8 @@ class ReducerChoice:
     """A reducer with the experiment's options, and the feature types that it works on."""
 
     method: type[Reducer]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    types: tuple[str, ...] = ("expression",)
+    options: Mapping[str, Any]
+    types: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class LearnerChoice:
     """A learner with the dimensions that the experiment sets, by constructor argument."""
 
     method: type[Learner]
-    space: Space = field(default_factory=dict)
+    space: Space
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Study:
     search: Search
     reducers: Mapping[str, ReducerChoice]
     learners: Mapping[str, LearnerChoice]
+    _screens: dict[tuple[str, int], DrugScreen] = field(default_factory=dict, init=False)
 
     @cached_property
     def columns(self) -> dict[str, Indices]:
@@ -55,27 +58,43 @@ class Study:
         return {label: self.panel.columns(*c.types) for label, c in self.reducers.items()}
 
     @cached_property
-    def feature_names(self) -> dict[str, list[str]]:
-        features = self.panel.features
-        return {label: [features[i] for i in kept] for label, kept in self.columns.items()}
+    def knowledge(self) -> dict[str, Knowledge]:
+        """What each reducer is told of those columns."""
+        panel = self.panel
+        return {
+            label: Knowledge(
+                [panel.features[i] for i in kept],
+                panel.annotations,
+                types=[panel.feature_types[i] for i in kept],
+            )
+            for label, kept in self.columns.items()
+        }
 
     def split(self, drug_id: str, repeat: int) -> Split:
         """The split as drawn; a shared one includes lines that lack this drug."""
         return self.splitter.split(repeat, drug_id, ~np.isnan(self.panel.response(drug_id)))
 
-    def drug_split(self, drug_id: str, repeat: int) -> Split:
-        """The split of the lines measured for a drug. Raises `CannotExist` if it is of no use."""
-        y = self.panel.response(drug_id)
-        split = self.split(drug_id, repeat).within(~np.isnan(y))
-        split.check_usable()
-        if is_constant(y[split.fitting(TEST)]):
-            raise CannotExist("the response is the same on every training line")
-        return split
+    def screen(self, drug_id: str, repeat: int) -> DrugScreen:
+        """Raises `CannotExist` when the drug allows no trial."""
+        if (drug_id, repeat) not in self._screens:
+            if len(self._screens) >= RECENT_SCREENS:
+                del self._screens[next(iter(self._screens))]
+            self._screens[drug_id, repeat] = DrugScreen(
+                self.panel.response(drug_id),
+                self.split(drug_id, repeat),
+                self.panel.measure,
+                self.panel.annotations.get("thresholds", {}).get(drug_id),
+            )
+        screen = self._screens[drug_id, repeat]
+        if self.search.metric != "mse" and not screen.cross_validation.defines(self.search.metric):
+            raise CannotExist(f"{self.search.metric} needs sensitive and resistant training lines")
+        return screen
 
-    def reducer_split(self, label: str, drug_id: str, repeat: int) -> Split:
+    def reducer_split(self, key: TrialKey) -> Split:
         """A reducer that ignores the response may use lines that lack it."""
-        needs_response = self.reducers[label].method.needs.response
-        return (self.drug_split if needs_response else self.split)(drug_id, repeat)
+        if self.reducers[key.reducer].method.needs.response:
+            return self.screen(key.drug_id, key.repeat).split
+        return self.split(key.drug_id, key.repeat)
 
     def reduction_group(self, key: TrialKey) -> Group:
         needs = self.reducers[key.reducer].method.needs
@@ -85,29 +104,36 @@ class Study:
         )
 
     def groups(self, key: TrialKey) -> list[Group]:
-        """Every group of shared fits that a trial reads."""
-        return [self.reduction_group(key)]
+        """The shared fits that a trial reads: its reduction, then a multi-drug learner's models."""
+        groups = [self.reduction_group(key)]
+        if self.learners[key.learner].method.multi_drug:
+            groups.append(Group(key.reducer, key.repeat, None, key.k, key.learner))
+        return groups
 
     def reducer(self, key: TrialKey, draw: int = 0) -> Reducer:
         """An unfitted reducer that goes to its full depth, unless it depends on k."""
         choice = self.reducers[key.reducer]
         needs = choice.method.needs
         k = key.k if needs.k else None
-        knowledge = Knowledge(
-            self.feature_names[key.reducer],
-            self.panel.annotations,
-            key.drug_id if needs.drug else None,
+        knowledge = replace(
+            self.knowledge[key.reducer], drug_id=key.drug_id if needs.drug else None
         )
         # No fold in the seed: a random draw is the same in all of them.
         drug_id = key.drug_id if needs.response or needs.drug else None
         seed = self.seed("reducer", key.reducer, key.repeat, drug_id, k, draw)
         arguments = {**choice.options, **choice.method.arguments(knowledge), "k": k}
-        return choice.method(**arguments, **seeded(choice.method, seed))
+        return choice.method(**arguments, **accepted(choice.method, random_state=seed))
 
-    def space(self, key: TrialKey, n_features: int, response_sd: float) -> Space:
-        choice = self.learners[key.learner]
-        problem = Problem(n_features, response_sd, exhaustive=self.search.method == "grid")
-        return choice.method.space(problem, choice.space)
+    def searching(self, key: TrialKey, n_features: int) -> tuple[Search, Space]:
+        """How a trial's hyperparameters are searched, and among what."""
+        choice, search, response_sd = self.learners[key.learner], self.search, 1.0
+        if choice.method.multi_drug:
+            # Every drug must ask for the same models, or none would be shared.
+            search = replace(search, method="grid")
+        else:
+            response_sd = float(self.screen(key.drug_id, key.repeat).training.std())
+        problem = Problem(n_features, response_sd, exhaustive=search.method == "grid")
+        return search, choice.method.space(problem, choice.space)
 
     def wants_gpu(self, key: TrialKey) -> bool:
         return self.reducers[key.reducer].method.gpu or self.learners[key.learner].method.gpu
@@ -116,9 +142,9 @@ class Study:
         return derive_seed(self.splitter.seed, *parts)
 
 
-def seeded(method: type, seed: int) -> dict[str, int]:
-    """The constructor argument that seeds `method`, if it draws anything."""
-    return {"random_state": seed} if "random_state" in option_types(method) else {}
+def accepted(method: type, **arguments: Any) -> dict[str, Any]:
+    """Those of `arguments` that the constructor takes."""
+    return {name: value for name, value in arguments.items() if name in option_types(method)}
 
 
 def check_depth(key: TrialKey, depth: int) -> None:

@@ -17,6 +17,13 @@ from gridrun.reducers import REDUCERS
 
 # No slash, which separates the parts of a trial's id.
 LABEL = re.compile(r"\w[\w .+=-]*")
+# Each feature type, and the key under `data` that provides it.
+FEATURE_KEYS = {
+    "expression": "expression",
+    "mutation": "mutations",
+    "copy_number": "copy_number",
+    "tissue": "tissues",
+}
 MAX_STEPS = 10_000
 
 
@@ -80,11 +87,22 @@ class ReducerEntry(Entry):
 
     @classmethod
     def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
-        _refuse_unknown(options, _settable(method) - {"k"})
-        return {name: _plain(method, name, options[name]) for name in sorted(options)}
+        _refuse_unknown(options, _settable(method) - {"k"} | {"types"})
+        return {
+            name: _types(value) if name == "types" else _plain(method, name, value)
+            for name, value in sorted(options.items())
+        }
 
-    def choice(self) -> ReducerChoice:
-        return ReducerChoice(self.method, self.options)
+    def choice(self, at_hand: Collection[str]) -> ReducerChoice:
+        """Raises `InputError` when the feature types `at_hand` lack one that was asked for."""
+        options = dict(self.options)
+        types = options.pop("types", None) or [t for t in self.method.types if t in at_hand]
+        for kind in types:
+            if kind not in at_hand:
+                raise InputError(
+                    f"The reducer {self.label} works on {kind}: set data.{FEATURE_KEYS[kind]}."
+                )
+        return ReducerChoice(self.method, options, tuple(types))
 
 
 class LearnerEntry(Entry):
@@ -123,8 +141,19 @@ def _settable(method: Any) -> set[str]:
 def _refuse_unknown(options: Collection[str], known: Collection[str]) -> None:
     for name in options:
         if name not in known:
-            hint = suggest(name, known) or " It takes none."
-            raise InputError(f"unknown option {name!r}.{hint}")
+            raise InputError(f"unknown option {name!r}.{suggest(name, known)}")
+
+
+def _types(given: Any) -> list[str]:
+    """Feature types in the panel's order. The key of a type's file names it too."""
+    names = {key: kind for kind, key in FEATURE_KEYS.items()} | {
+        kind: kind for kind in FEATURE_KEYS
+    }
+    listed = [str(name) for name in (given if isinstance(given, list) and given else [given])]
+    for name in listed:
+        if name not in names:
+            raise InputError(f"unknown feature type {name!r}.{suggest(name, FEATURE_KEYS)}")
+    return [kind for kind in FEATURE_KEYS if kind in map(names.get, listed)]
 
 
 def _plain(method: Any, name: str, value: Any) -> Any:

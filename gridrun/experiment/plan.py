@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,10 +12,10 @@ from gridrun.data.ids import normalise_id
 from gridrun.data.panel import Panel
 from gridrun.errors import CannotExist, InputError, suggest
 from gridrun.evaluation.keys import TrialKey
-from gridrun.evaluation.search import Search
-from gridrun.evaluation.splits import TEST, Splitter
+from gridrun.evaluation.search import Metric, Search
+from gridrun.evaluation.splits import Splitter
 from gridrun.evaluation.study import Study, check_depth
-from gridrun.experiment.schema import DrugFilter, Experiment
+from gridrun.experiment.schema import Block, DrugFilter, Experiment
 from gridrun.learners.space import Range
 
 MAX_TRIALS = 5_000_000
@@ -41,9 +43,23 @@ class Plan:
     def keys(self) -> list[TrialKey]:
         return [*self.models, *self.skipped]
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What every trial of a run folder must agree on, besides the content of the inputs."""
+        panel = self.study.panel
+        settings = {
+            "data.measure": panel.measure,
+            # Unlike other annotations, it changes the scores of every trial.
+            "the use of data.thresholds": "thresholds" in panel.annotations,
+        }
+        for label, reducer in self.study.reducers.items():
+            settings[f"what {label} works on"] = list(reducer.types)
+        return self.experiment.fixed_settings() | settings
+
 
 def make_plan(experiment: Experiment, panel: Panel) -> Plan:
     """Raises `InputError` for whatever would keep the whole grid or a whole method from running."""
+    at_hand = set(panel.feature_types)
     study = Study(
         panel,
         Splitter(
@@ -51,10 +67,10 @@ def make_plan(experiment: Experiment, panel: Panel) -> Plan:
             given=panel.annotations.get("split"),
         ),
         Search(**experiment.search.model_dump()),
-        {label: entry.choice() for label, entry in experiment.reducers.items()},
+        {label: entry.choice(at_hand) for label, entry in experiment.reducers.items()},
         {label: entry.choice() for label, entry in experiment.learners.items()},
     )
-    _check_methods(experiment, study)
+    _check_methods(study)
     forecast = _Forecast(study)
     models, skipped = {}, {}
     for key in _expand(experiment, panel):
@@ -65,35 +81,53 @@ def make_plan(experiment: Experiment, panel: Panel) -> Plan:
     return Plan(experiment, study, models, skipped)
 
 
-def _check_methods(experiment: Experiment, study: Study) -> None:
+def _check_methods(study: Study) -> None:
     for label, reducer in study.reducers.items():
         for needed in reducer.method.needs.inputs:
             if needed not in study.panel.annotations:
                 raise InputError(f"The reducer {label} needs an input file: set data.{needed}.")
     for label, learner in study.learners.items():
-        for name, values in learner.space.items():
-            continuous = isinstance(values, Range) and not values.integer
-            if continuous and study.search.method == "grid" and name != learner.method.path:
+        if learner.method.multi_drug and study.splitter.per_drug:
+            raise InputError(
+                f"{label} fits one model for all drugs, so they must share one split: "
+                "set split.per_drug to false."
+            )
+        whole = study.search.method == "grid" or learner.method.multi_drug
+        for name, values in learner.space.items() if whole else ():
+            if isinstance(values, Range) and not values.integer and name != learner.method.path:
                 raise InputError(
-                    f"{label}: search.method grid cannot try every value of {name} in a range. "
+                    f"{label}: a grid search cannot try every value of {name} in a range. "
                     "List the values, or add `steps: N` to the range."
                 )
+
+
+def _check_pairs(block: Block) -> None:
+    for reducer, learner in product(block.reducers, block.learners):
+        needs = reducer.method.needs
+        if learner.method.multi_drug and (needs.response or needs.drug):
+            raise InputError(
+                f"{learner.label} fits one model for all drugs, but {reducer.label} picks features "
+                "for each drug. Put them in separate blocks of the grid."
+            )
 
 
 def _expand(experiment: Experiment, panel: Panel) -> list[TrialKey]:
     """Drug by drug and reducer by reducer, so that a shared fit is soon done with."""
     blocks = [(block, select_drugs(block.drugs, panel)) for block in experiment.grid]
     size = experiment.split.repeats * sum(
-        math.prod(map(len, (drugs, block.reducers, block.k, block.learners)))
+        len(drugs) * len(block.k_of(reducer)) * len(block.learners)
         for block, drugs in blocks
+        for reducer in block.reducers
     )
     if size > MAX_TRIALS:
         raise InputError(f"The grid has {size:,} trials; the limit is {MAX_TRIALS:,}.")
     cells: dict[str, dict[str, dict[tuple[int | None, str], None]]] = {}
     for block, drugs in blocks:
-        settings = dict.fromkeys((k, learner.label) for k in block.k for learner in block.learners)
-        for drug_id in drugs:
-            for reducer in block.reducers:
+        _check_pairs(block)
+        learners = [learner.label for learner in block.learners]
+        for reducer in block.reducers:
+            settings = dict.fromkeys(product(block.k_of(reducer), learners))
+            for drug_id in drugs:
                 cells.setdefault(drug_id, {}).setdefault(reducer.label, {}).update(settings)
     return [
         TrialKey(drug_id, reducer, k, learner, repeat)
@@ -132,38 +166,34 @@ class _Forecast:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self._drug = cache(self._describe_drug)
-        self._reducer = cache(self._describe_reducer)
-        self._candidates: dict[tuple[str, int], int] = {}
         self._unfitted = cache(study.reducer)
+        self._shape = cache(self._shape_of)
+        self._candidates: dict[tuple[str, int], int] = {}
 
     def models(self, key: TrialKey) -> int:
-        n_folds, response_sd = self._drug(key.drug_id, key.repeat)
+        n_folds = self.study.screen(key.drug_id, key.repeat).split.n_folds
         needs = self.study.reducers[key.reducer].method.needs
-        depth, draws = self._reducer(key._replace(k=key.k if needs.k else None, learner=""))
+        depth, draws, n_cuts = self._shape(key._replace(k=key.k if needs.k else None, learner=""))
         check_depth(key, depth)
         n_features = key.k or depth
         if (key.learner, n_features) not in self._candidates:
-            self._candidates[key.learner, n_features] = self._count(key, n_features, response_sd)
-        return draws * (self._candidates[key.learner, n_features] * n_folds + 1)
+            self._candidates[key.learner, n_features] = self._count(key, n_features)
+        candidates = self._candidates[key.learner, n_features] * (1 if key.k else n_cuts)
+        return draws * (candidates * n_folds + min(candidates, len(get_args(Metric))))
 
-    def _describe_drug(self, drug_id: str, repeat: int) -> tuple[int, float]:
-        split = self.study.drug_split(drug_id, repeat)
-        return split.n_folds, float(self.study.panel.response(drug_id)[split.fitting(TEST)].std())
-
-    def _describe_reducer(self, key: TrialKey) -> tuple[int, int]:
+    def _shape_of(self, key: TrialKey) -> tuple[int, int, int]:
+        """The reducer's greatest depth, its draws, and how many sets it offers for `all`."""
         needs = self.study.reducers[key.reducer].method.needs
-        # Its depth and draws do not depend on its seed, so one instance serves many keys.
+        # None of these depends on the seed, so one instance serves many keys.
         reducer = self._unfitted(key._replace(drug_id=key.drug_id if needs.drug else "", repeat=0))
-        split = self.study.reducer_split(key.reducer, key.drug_id, key.repeat)
+        split = self.study.reducer_split(key)
         n_samples = min(len(split.fitting(held)) for held in split.rounds)
-        return reducer.depth(n_samples, len(self.study.columns[key.reducer])), reducer.draws
+        depth = reducer.depth(n_samples, len(self.study.columns[key.reducer]))
+        return depth, reducer.draws, reducer.n_cuts() or 1
 
-    def _count(self, key: TrialKey, n_features: int, response_sd: float) -> int:
-        space = self.study.space(key, n_features, response_sd)
-        count = math.prod(
-            self.study.search.count(space, self.study.learners[key.learner].method.path)
-        )
+    def _count(self, key: TrialKey, n_features: int) -> int:
+        search, space = self.study.searching(key, n_features)
+        count = math.prod(search.count(space, self.study.learners[key.learner].method.path))
         if count > MAX_CANDIDATES:
             raise InputError(
                 f"{key.learner} has {count:,} hyperparameter combinations; the limit is "

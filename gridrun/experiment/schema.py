@@ -15,7 +15,7 @@ from pydantic import (
 from gridrun.data.ids import normalise_id
 from gridrun.data.spec import DataSpec
 from gridrun.errors import InputError
-from gridrun.evaluation.search import Method, Search
+from gridrun.evaluation.search import Method, Metric, Search
 from gridrun.experiment.methods import Entry, LearnerEntry, ReducerEntry
 from gridrun.options import Count, InputPath, Section, first_problem
 
@@ -94,8 +94,18 @@ class Block(Section):
         list[int | None],
         PlainValidator(_parse_k),
         PlainSerializer(lambda values: [k or "all" for k in values]),
-    ]
+    ] = Field(default_factory=lambda: _parse_k("all"))
     learners: Annotated[list[_Learner], BeforeValidator(_listed)]
+
+    @model_validator(mode="after")
+    def _k_is_given_where_it_matters(self) -> Self:
+        for reducer in () if "k" in self.model_fields_set else self.reducers:
+            if reducer.method.ordered:
+                raise InputError(f"k is missing: say how many features {reducer.label} keeps.")
+        return self
+
+    def k_of(self, reducer: ReducerEntry) -> list[int | None]:
+        return self.k if reducer.method.ordered else [None]
 
 
 class SplitSettings(Section):
@@ -117,6 +127,7 @@ class SplitSettings(Section):
 class SearchSettings(Section):
     method: Method = Search.method
     trials: Annotated[int, Field(ge=1, le=100_000)] = Search.trials
+    metric: Metric = Search.metric
 
 
 class Experiment(Section):

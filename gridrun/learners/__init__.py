@@ -5,4 +5,6 @@ LEARNERS = {
     "elastic_net": "gridrun.learners.elastic_net:ElasticNet",
     "random_forest": "gridrun.learners.random_forest:RandomForest",
     "boosting": "gridrun.learners.boosting:Boosting",
+    "neural_net": "gridrun.learners.neural_net:NeuralNet",
+    "multi_omics_net": "gridrun.learners.multi_omics_net:MultiOmicsNet",
 }

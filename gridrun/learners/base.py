@@ -77,8 +77,7 @@ class Scorer:
 
     def predict_fold(self, candidate: Params, index: int) -> Floats:
         """Predictions of shape (n_path_values, n_held) for the fold at `index`."""
-        fold, path = self.folds[index], self.learner.path
-        settings = [candidate | {path: value} for value in candidate[path]] if path else [candidate]
+        fold, settings = self.folds[index], self.learner.along_path(candidate)
         models = (clone(self.learner).set_params(**params) for params in settings)
         return np.array([m.fit(fold.X_fit, fold.y_fit).predict(fold.X_held) for m in models])
 
@@ -115,6 +114,13 @@ class Learner(RegressorMixin, BaseEstimator):
         none is left.
         """
         return cls.default_space(problem) | chosen
+
+    @classmethod
+    def along_path(cls, candidate: Params) -> list[Params]:
+        """The constructor arguments of each model that a candidate stands for."""
+        if cls.path is None:
+            return [candidate]
+        return [candidate | {cls.path: value} for value in candidate[cls.path]]
 
     def scorer(self, folds: Sequence[Fold]) -> Scorer:
         return Scorer(self, folds)

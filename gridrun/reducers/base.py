@@ -15,6 +15,9 @@ from gridrun.errors import CannotExist
 from gridrun.options import check_options
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
+# A setting of a reducer, and how many leading columns it keeps.
+Cut = tuple[dict[str, Any], int]
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -47,6 +50,10 @@ class Reducer(TransformerMixin, BaseEstimator):
     """
 
     needs: ClassVar[Needs] = Needs()
+    # The feature types that it works on, of those at hand, unless the experiment says otherwise.
+    types: ClassVar[tuple[str, ...]] = ("expression",)
+    # Without an order among its columns, it runs once, with all of them, whatever k the grid lists.
+    ordered: ClassVar[bool] = True
     # The constructor arguments that `arguments` returns.
     supplied: ClassVar[tuple[str, ...]] = ()
     # It runs on a GPU when its process sees one.
@@ -100,6 +107,21 @@ class Reducer(TransformerMixin, BaseEstimator):
             input_features = getattr(self, "feature_names_in_", numbered)
         return np.array(self._names(input_features)[: self.n_features_out_], dtype=object)
 
+    def feature_types_out(self, input_types: Sequence[str]) -> list[str]:
+        """The type of each column that `transform` returns."""
+        return ["component"] * self.n_features_out_
+
+    def n_cuts(self) -> int:
+        """The length of `cuts`, known before a fit."""
+        return 0
+
+    def cuts(self) -> list[Cut]:
+        """What a fitted reducer offers for `k: all` instead of every column, in a fixed order.
+
+        Cross-validation picks one, together with the learner's hyperparameters.
+        """
+        return []
+
     def _fit(self, X: Submatrix, y: Floats) -> int:
         """Learn from `X`, and return how many columns there are to give.
 
@@ -129,6 +151,9 @@ class Selector(Reducer):
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         """The columns worth keeping, best first."""
         raise NotImplementedError
+
+    def feature_types_out(self, input_types: Sequence[str]) -> list[str]:
+        return [input_types[column] for column in self.order_[: self.n_features_out_]]
 
     def _fit(self, X: Submatrix, y: Floats) -> int:
         self.order_ = self._rank(X, y)

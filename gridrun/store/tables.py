@@ -20,24 +20,42 @@ def _schema(*columns: dict[str, pa.DataType], **more: pa.DataType) -> pa.Schema:
     return pa.schema([item for group in (*columns, more) for item in group.items()])
 
 
+SCORES = {
+    "params": TEXT,
+    **dict.fromkeys(("cv_mse", "test_mse", "baseline_mse", "test_pearson", "rel_rmse"), REAL),
+    **dict.fromkeys(("cv_balanced_mse", "test_mse_sensitive", "test_mse_resistant"), REAL),
+}
+
 # Written in parts as trials end. `trials` is last, because its part commits the others.
 RESULTS = {
-    "candidates": _schema(KEY, params=TEXT, cv_mse=REAL, state=TEXT),
+    "candidates": _schema(
+        KEY, params=TEXT, cv_mse=REAL, cv_balanced_mse=REAL, state=TEXT, seconds=REAL
+    ),
+    "winners": _schema(KEY, {"metric": TEXT}, SCORES),
     "predictions": _schema(KEY, cell_line=TEXT, observed=REAL, predicted=REAL),
-    "features": _schema(drug_id=TEXT, reducer=TEXT, repeat=WHOLE, rank=WHOLE, feature=TEXT),
-    "importances": _schema(KEY, feature=TEXT, importance=REAL),
+    "features": _schema(
+        drug_id=TEXT, reducer=TEXT, repeat=WHOLE, rank=WHOLE, feature=TEXT, type=TEXT
+    ),
+    "reductions": _schema(
+        drug_id=TEXT,
+        reducer=TEXT,
+        k=WHOLE,
+        repeat=WHOLE,
+        draw=WHOLE,
+        fold=TEXT,
+        depth=WHOLE,
+        seconds=REAL,
+    ),
+    "importances": _schema(KEY, feature=TEXT, type=TEXT, importance=REAL),
     "failures": _schema(KEY, kind=TEXT, message=TEXT, traceback=TEXT),
     "trials": _schema(
         KEY,
-        drug=TEXT,
-        params=TEXT,
-        cv_mse=REAL,
-        test_mse=REAL,
-        baseline_mse=REAL,
-        test_pearson=REAL,
-        rel_rmse=REAL,
+        {"drug": TEXT},
+        SCORES,
+        threshold=REAL,
         n_train=WHOLE,
         n_test=WHOLE,
+        n_test_sensitive=WHOLE,
         n_features=WHOLE,
         n_models=WHOLE,
         seconds=REAL,

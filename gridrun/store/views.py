@@ -23,6 +23,14 @@ VIEWS = {
         ) = 1
         ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
     """,
+    "best_by_metric": """
+        SELECT * FROM winners
+        QUALIFY row_number() OVER (
+            PARTITION BY drug_id, repeat, metric
+            ORDER BY if(metric = 'mse', cv_mse, cv_balanced_mse), k, trial_id
+        ) = 1
+        ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat, metric
+    """,
 }
 
 # The writer deletes an outdated failure just after it commits the newer attempt.

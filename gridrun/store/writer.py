@@ -23,6 +23,7 @@ FLUSH_SECONDS = 2.0
 FULL_PART_BYTES = 32 << 20
 MAX_SMALL_PARTS = 8
 FEATURE_LIST = ("drug_id", "reducer", "repeat")
+REDUCTION = ("drug_id", "reducer", "k", "repeat")
 
 
 class Writer:
@@ -52,8 +53,11 @@ class Writer:
                 (self.settled if kind == SKIPPED else self.failed).add(id_)
         # For each list of features, the ranks already stored, as the bits of one number.
         self._ranks: dict[tuple[Any, ...], int] = defaultdict(int)
+        self._reductions: set[tuple[Any, ...]] = set()
         for part in self._parts:
             self._note_ranks(part.read("features", [*FEATURE_LIST, "rank"]))
+            stored = part.read("reductions", list(REDUCTION)).to_pydict()
+            self._reductions.update(zip(*stored.values(), strict=True))
         self._waiting: dict[str, list[tuple[Key, Columns]]] = {table: [] for table in RESULTS}
         self._due: float | None = None
         self._retried = False
@@ -64,7 +68,14 @@ class Writer:
     def add(self, key: Key, rows: Mapping[str, Columns]) -> None:
         """Take a finished trial's columns for each table."""
         self._finished.add(key["trial_id"])
-        self._add(key, {**rows, "features": self._new_features(key, rows["features"])})
+        new = {**rows, "features": self._new_features(key, rows["features"])}
+        # Every trial that read a reduction reports it.
+        reported = rows["reductions"]
+        reduction = tuple(reported[c][0] if c in reported else key[c] for c in REDUCTION)
+        if reduction in self._reductions:
+            del new["reductions"]
+        self._reductions.add(reduction)
+        self._add(key, new)
         self.settled.add(key["trial_id"])
 
     def add_failure(self, key: Key, kind: str, message: str, traceback: str | None = None) -> None:

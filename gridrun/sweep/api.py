@@ -11,7 +11,7 @@ import pandas as pd
 from gridrun.data.loading import load_panel
 from gridrun.errors import InputError, SweepError, resume_command
 from gridrun.evaluation.keys import TrialKey
-from gridrun.evaluation.splits import TEST, UNUSED
+from gridrun.evaluation.splits import UNUSED, part_name
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
@@ -143,8 +143,9 @@ def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: P
 def _manifest(plan: Plan, folder: Path) -> Manifest:
     """Raises `InputError` when the folder holds trials that the plan's cannot stand beside."""
     panel, experiment = plan.study.panel, plan.experiment
-    settings = {"data.measure": panel.measure} | experiment.fixed_settings()
-    manifest = Manifest(experiment.model_dump(mode="json"), settings, panel.hashes, panel.notes)
+    manifest = Manifest(
+        experiment.model_dump(mode="json"), plan.settings, panel.hashes, panel.notes
+    )
     if (folder / manifests.FILE).exists():
         return manifest.following(Manifest.read(folder), folder)
     return manifest
@@ -209,7 +210,7 @@ def _describe_plan(folder: Path, plan: Plan) -> None:
     for (repeat, own), drug_id in drawn.items():
         parts = study.split(drug_id, repeat).parts
         used = parts != UNUSED
-        folds = np.where(parts == TEST, "test", parts.astype(str))[used]
+        folds = [part_name(part) for part in parts[used].tolist()]
         columns = {"repeat": repeat, "drug_id": own, "cell_line": lines[used], "fold": folds}
         tables.append(pd.DataFrame(columns).astype({"drug_id": "str"}))
     describe(folder, "splits", dict(pd.concat(tables).drop_duplicates().items()))

@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import ray
@@ -26,6 +27,8 @@ from gridrun.sweep.wave import run_wave
 # Tune keeps every trial of a wave in memory; a new wave costs a few seconds.
 WAVE_SIZE = 5_000
 MAX_ATTEMPTS = 3
+# These networks are too small to fill a GPU, but each worker takes some of its memory.
+TRIALS_PER_GPU = 4
 # Waiting trials are what makes an autoscaler add nodes.
 MIN_WAITING_ON_CLUSTER = 8
 RECOUNT_SECONDS = 2.0
@@ -109,7 +112,13 @@ class _Driver:
             self.writer.flush()
 
     def _next_wave(self) -> tuple[list[TrialKey], dict[str, float]]:
-        return list(self.left)[:WAVE_SIZE], {"cpu": 1}
+        """The trials of a wave all ask for the same, so that any actor can run any of them."""
+        keys = list(islice(self.left, WAVE_SIZE))
+        if not ray.cluster_resources().get("GPU"):
+            return keys, {"cpu": 1}
+        on_gpu = self.study.wants_gpu(keys[0])
+        alike = (key for key in self.left if self.study.wants_gpu(key) == on_gpu)
+        return list(islice(alike, WAVE_SIZE)), {"cpu": 1, "gpu": on_gpu / TRIALS_PER_GPU}
 
     def capacity(self) -> int:
         waiting = 0 if self.embedded else max(MIN_WAITING_ON_CLUSTER, self.cpus)

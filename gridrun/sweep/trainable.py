@@ -48,8 +48,8 @@ class TrialWorker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         exchange = ray.get_actor(config["exchange"])
-        [study] = ray.get(exchange.study.remote())
-        self.study = ray.get(study)
+        references: list[ray.ObjectRef] = ray.get(exchange.study.remote())
+        self.study = ray.get(references[0])
         self.shared = ExchangedFits(exchange)
         # After the study has loaded its methods' libraries; a cluster may allow them more threads.
         threadpool_limits(1)

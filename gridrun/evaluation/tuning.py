@@ -1,0 +1,99 @@
+"""Tune a learner on one draw of a reducer, and test the winner under each metric."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridrun.evaluation.keys import TrialKey
+from gridrun.evaluation.metrics import held_out_scores
+from gridrun.evaluation.models import FinalModel, OwnModels, models_of
+from gridrun.evaluation.reduction import FeatureSet, Reduction, feature_sets
+from gridrun.evaluation.search import Candidate
+from gridrun.evaluation.sharing import SharedFits
+from gridrun.evaluation.splits import TEST
+from gridrun.evaluation.study import Study
+from gridrun.learners.base import Learner
+from gridrun.learners.space import Params
+
+
+class Winner(NamedTuple):
+    params: str
+    features: FeatureSet
+    model: FinalModel
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """`candidates` are that table's columns; `winners` lack a metric that is undefined."""
+
+    candidates: dict[str, Any]
+    winners: dict[str, Winner]
+    n_models: int
+
+
+class _Setting(NamedTuple):
+    """One value along one candidate's path."""
+
+    models: OwnModels
+    params: Params
+
+
+def tune(
+    study: Study, key: TrialKey, fitted: Mapping[int, Reduction], draw: int, shared: SharedFits
+) -> Tuned:
+    screen, method = study.screen(key.drug_id, key.repeat), study.learners[key.learner].method
+    tried: list[tuple[OwnModels, Candidate]] = []
+    for features in feature_sets(key, fitted):
+        models = models_of(study, key, features, draw, shared)
+        search, space = study.searching(key, min(features.sizes.values()))
+        found = search.run(models.scorer(), space, screen.cross_validation, models.seed)
+        tried += [(models, candidate) for candidate in found]
+    settings, table = _tabulate(method, tried)
+
+    complete = table["state"] == "complete"
+    metrics = list(screen.cross_validation.weights)
+    best = {
+        metric: int(np.argmin(np.where(complete, table[f"cv_{metric}"], np.inf)))
+        for metric in metrics
+        if screen.cross_validation.defines(metric)
+    }
+    observed, tested = screen.y[screen.split.held(TEST)], {}
+    for row in set(best.values()):
+        models, params = settings[row]
+        model = models.final(params)
+        scores = {f"cv_{metric}": float(table[f"cv_{metric}"][row]) for metric in metrics}
+        scores |= held_out_scores(
+            observed, model.predicted, float(screen.training.mean()), screen.thresholds[TEST]
+        )
+        tested[row] = Winner(table["params"][row], models.features, model, scores)
+    winners = {metric: tested[row] for metric, row in best.items()}
+    return Tuned(table, winners, len(settings) * screen.split.n_folds + len(tested))
+
+
+def _tabulate(
+    method: type[Learner], tried: Sequence[tuple[OwnModels, Candidate]]
+) -> tuple[list[_Setting], dict[str, Any]]:
+    settings, sizes = [], []
+    for models, candidate in tried:
+        along = method.along_path(candidate.params)
+        settings += [_Setting(models, params) for params in along]
+        sizes.append(len(along))
+    candidates = [candidate for _, candidate in tried]
+    # Under the names that the experiment file uses.
+    shown = {argument: alias for alias, argument in method.aliases.items()}
+    return settings, {
+        "params": [
+            json.dumps({**models.features.setting, **{shown.get(n, n): params[n] for n in params}})
+            for models, params in settings
+        ],
+        **{
+            f"cv_{metric}": np.concatenate([candidate.scores[metric] for candidate in candidates])
+            for metric in candidates[0].scores
+        },
+        "state": np.repeat(["pruned" if c.pruned else "complete" for c in candidates], sizes),
+        "seconds": np.repeat(np.divide([c.seconds for c in candidates], sizes), sizes),
+    }
