@@ -1,0 +1,124 @@
+"""The parts of a fully connected network that need no torch.
+
+Weights start and end as NumPy arrays. So every random draw comes from a NumPy generator and is
+the same on any device, and a fitted model predicts, and pickles, without torch.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from gridrun.errors import CannotExist
+from gridrun.learners.base import Floats
+from gridrun.reducers.base import centre
+from gridrun.reducers.submatrix import Indices
+
+Singles = NDArray[np.float32]
+Initialiser = Literal["glorot_uniform", "he_normal", "he_uniform"]
+ProperShare = Annotated[float, Field(gt=0, lt=1)]
+
+ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "tanh": np.tanh,
+    "elu": lambda z: np.maximum(z, np.expm1(np.minimum(z, 0))),
+    "relu": lambda z: np.maximum(z, 0),
+}
+
+
+class Layer(NamedTuple):
+    """Weights of shape (n_outputs, n_inputs), and a bias for each output."""
+
+    weights: Singles
+    bias: Singles
+
+
+def initial_layers(
+    rng: np.random.Generator, widths: Sequence[int], scheme: Initialiser, bias: float = 0.0
+) -> list[Layer]:
+    """A layer between each pair of neighbours in `widths`, which starts with the input's."""
+    layers = []
+    for n_inputs, n_outputs in itertools.pairwise(widths):
+        shape = (n_outputs, n_inputs)
+        variance = 2 / (n_inputs + n_outputs if scheme == "glorot_uniform" else n_inputs)
+        if scheme == "he_normal":
+            weights = rng.standard_normal(shape, dtype=np.float32) * variance**0.5
+        else:
+            weights = (rng.random(shape, dtype=np.float32) - 0.5) * (12 * variance) ** 0.5
+        layers.append(Layer(weights, np.full(n_outputs, bias, dtype=np.float32)))
+    return layers
+
+
+def apply_layers(layers: Sequence[Layer], X: Floats, activation: str = "relu") -> Floats:
+    """Pass the rows of `X` through the layers. The last layer is linear."""
+    for weights, bias in layers[:-1]:
+        X = ACTIVATIONS[activation](X @ weights.T + bias)
+    return X @ layers[-1].weights.T + layers[-1].bias
+
+
+def hold_out(rng: np.random.Generator, n_rows: int, fraction: float) -> tuple[Indices, Indices]:
+    """Shuffle the rows, and part them into training and validation rows, at least one of each."""
+    if n_rows < 2:
+        raise CannotExist(f"A network needs 2 lines, to train and to validate, but has {n_rows}.")
+    rows = rng.permutation(n_rows)
+    n_training = min(max(int(n_rows * (1 - fraction)), 1), n_rows - 1)
+    return rows[:n_training], rows[n_training:]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Centres each column, and divides all by one number that makes their mean variance 1.
+
+    A scale for each column would lift the last principal components, which are noise, to the
+    level of the first.
+    """
+
+    mean: Floats | float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scaling":
+        """Learn from one column of shape (n_rows,), or several of shape (n_rows, n_columns)."""
+        mean, squares = centre(values.reshape(len(values), -1).copy())
+        return cls(mean, float(np.sqrt(squares.mean() / len(values))))
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.mean) / (self.scale or 1.0)
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.scale + self.mean
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How Adam runs. It stops after `patience` epochs that fail to gain `min_gain` on the best."""
+
+    learning_rate: float
+    batch_size: int
+    max_epochs: int
+    patience: int = 0
+    min_gain: float = 0.0
+
+
+class EarlyStopping:
+    """Follows one network's validation loss, as the Keras callback does."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+        self.best_loss = np.inf
+        self.epochs = self.best_epoch = 0
+
+    def improved(self, loss: float) -> bool:
+        """Record an epoch, and say whether its weights are the ones to keep."""
+        self.epochs += 1
+        if loss < self.best_loss - self.schedule.min_gain:
+            self.best_loss, self.best_epoch = loss, self.epochs
+        return self.best_epoch == self.epochs
+
+    @property
+    def finished(self) -> bool:
+        stale = self.epochs - self.best_epoch
+        return stale >= self.schedule.patience or self.epochs >= self.schedule.max_epochs

@@ -1,0 +1,120 @@
+"""The bottleneck of an autoencoder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from gridrun.errors import CannotExist
+from gridrun.learners.dense import ProperShare, Schedule, apply_layers, hold_out, initial_layers
+from gridrun.options import Count, NonNegative, Positive, Seed
+from gridrun.reducers.base import Needs, Reducer
+from gridrun.reducers.pca import ScaledPCA
+from gridrun.reducers.submatrix import Floats, Submatrix
+
+# The options that differ from the defaults in the paper's recipe.
+PAPER_RECIPE: dict[str, Any] = {"widths": "paper", "standardise": False}
+
+
+class LineSpace:
+    """Standardised features, rotated on to the directions that the fitting lines span.
+
+    These are all the principal components, so nothing about the fitting lines is lost, and a
+    squared error is the same before and after. But a network that reads them has one input for each
+    line where it had one for each gene. Their mean variance is 1.
+    """
+
+    def fit_transform(self, X: Submatrix) -> Floats:
+        self.pca = ScaledPCA().fit(X)
+        variances = self.pca.explained_variance_
+        self.scale = math.sqrt(variances.mean())
+        # The fitting lines' scores follow from the eigenvectors, with no second pass over X.
+        return self.pca.weights_ * (variances * (X.shape[0] - 1) / self.scale)
+
+    def transform(self, X: Submatrix) -> Floats:
+        return self.pca.transform(X) / self.scale
+
+
+class Autoencoder(Reducer):
+    """Encode each line as the `k` linear units in the middle of an autoencoder.
+
+    The other layers use ReLU, and the decoder mirrors the encoder. The units have no order, so each
+    k has its own fit. `Autoencoder(k, **PAPER_RECIPE)` is the recipe of Eckhart et al. 2024;
+    benchmarks/networks.py compares the defaults with it.
+
+    Parameters
+    ----------
+    widths : sequence of int, or "paper"
+        The layers between the input and the middle. The paper's are a 5th and a 25th of the number
+        of features.
+    standardise : bool
+        Work in `LineSpace`, with a linear output. Otherwise the features are used as they are and
+        the output has a ReLU, as in the paper, which suits only features that are never negative.
+    patience, min_gain
+        Stop after `patience` epochs in which the validation error is not `min_gain` below its best,
+        and go back to the best weights.
+    validation_fraction : float
+        The share of the fitting lines that is set aside to decide when to stop.
+    """
+
+    needs = Needs(k=True)
+    gpu = True
+
+    def __init__(
+        self,
+        k: Count | None = 10,
+        widths: Sequence[Count] | Literal["paper"] = (256,),
+        standardise: bool = True,
+        learning_rate: Positive = 0.001,
+        batch_size: Count = 64,
+        max_epochs: Count = 100,
+        patience: Count = 5,
+        min_gain: NonNegative = 0.01,
+        validation_fraction: ProperShare = 0.2,
+        random_state: Seed = 0,
+    ) -> None:
+        self.k = k
+        self.widths = widths
+        self.standardise = standardise
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.min_gain = min_gain
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _hidden_widths(self, n_features: int) -> list[int]:
+        if isinstance(self.widths, str):
+            return [math.ceil(n_features / 5), math.ceil(n_features / 25)]
+        return list(self.widths)
+
+    def _fit(self, X: Submatrix, y: Floats) -> int:
+        if self.k is None:
+            raise CannotExist("k=all, but an autoencoder needs a number as its bottleneck's width.")
+        if self.k > X.shape[1]:
+            return X.shape[1]  # Too few, which `fit` reports.
+        from gridrun.learners.torch_training import Stack, train_autoencoder
+
+        self.space_ = LineSpace() if self.standardise else None
+        inputs = self.space_.fit_transform(X) if self.space_ else X.take()
+        rng = np.random.default_rng(self.random_state)
+        rows = hold_out(rng, len(inputs), self.validation_fraction)
+        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), self.k]
+        encoder = Stack(initial_layers(rng, widths, "glorot_uniform"), rectified=False)
+        decoder = Stack(
+            initial_layers(rng, widths[::-1], "glorot_uniform"), rectified=not self.standardise
+        )
+        schedule = Schedule(
+            self.learning_rate, self.batch_size, self.max_epochs, self.patience, self.min_gain
+        )
+        self.n_epochs_ = train_autoencoder(inputs, encoder, decoder, rows, schedule, rng)
+        self.encoder_ = encoder.layers()
+        return self.k
+
+    def _transform(self, X: Submatrix, k: int) -> Floats:
+        return apply_layers(self.encoder_, self.space_.transform(X) if self.space_ else X.take())
+
+    def _names(self, features: Sequence[str]) -> Sequence[str]:
+        return [f"latent_{number}" for number in range(1, self.n_features_out_ + 1)]
