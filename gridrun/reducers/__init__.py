@@ -11,4 +11,5 @@ REDUCERS = {
     "pca": "gridrun.reducers.pca:ScaledPCA",
     "pasl": "gridrun.reducers.pasl:PASL",
     "autoencoder": "gridrun.reducers.autoencoder:Autoencoder",
+    "genome_wide": "gridrun.reducers.genome_wide:GenomeWide",
 }

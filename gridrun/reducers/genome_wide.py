@@ -1,0 +1,19 @@
+"""No reduction at all."""
+
+import numpy as np
+
+from gridrun.options import Count
+from gridrun.reducers.base import Selector
+from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+
+
+class GenomeWide(Selector):
+    """Keep every feature, in the order given: Koras et al.'s GW."""
+
+    ordered = False
+
+    def __init__(self, k: Count | None = None) -> None:
+        self.k = k
+
+    def _rank(self, X: Submatrix, y: Floats) -> Indices:
+        return np.arange(X.shape[1])
