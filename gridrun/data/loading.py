@@ -1,47 +1,57 @@
-"""Read the files that an experiment names, and align them on the same cell lines."""
+"""From the `data` section to a panel."""
 
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
-from gridrun.data.ids import id_order, normalise_id
+from gridrun.data import cache
+from gridrun.data.assembly import assemble
+from gridrun.data.files import require_file
 from gridrun.data.panel import Panel
+from gridrun.data.releases import fetch, find_release
 from gridrun.data.spec import DataSpec
-from gridrun.errors import InputError, suggest
+
+_FILE_KEYS = (
+    *("response", "expression", "mutations", "copy_number", "tissues", "models", "genes"),
+    *("compounds", "thresholds", "segments", "pathways", "signatures", "drivers"),
+)
 
 
 def load_panel(spec: DataSpec, split_file: Path | None = None) -> Panel:
-    """The lines present in the response file, the expression file and the split file."""
-    for key, path in ("expression", Path(spec.expression)), ("response", Path(spec.response)):
-        if not path.is_file():
-            nearest = suggest(path.name, (other.name for other in path.parent.glob("*")))
-            raise InputError(f"data.{key}: {path} does not exist.{nearest}")
-    genes = pd.read_csv(spec.expression, sep="\t", index_col=0).filter(like="DATA.").sort_index()
-    genes = genes.rename(columns=lambda name: name.removeprefix("DATA."))
-    long = pd.read_csv(
-        spec.response, converters=dict.fromkeys(["COSMIC_ID", "DRUG_ID"], normalise_id)
-    )
-    wide = long.pivot(index="DRUG_ID", columns="COSMIC_ID", values=spec.measure.upper())
-    lines = set(genes.columns) & set(wide.columns)
-    folds = {}
-    if split_file is not None:
-        split = pd.read_csv(split_file, dtype=str).replace({"fold": {"test": "0"}})
-        folds = dict(
-            zip(map(normalise_id, split["cell_line"]), map(int, split["fold"]), strict=True)
-        )
-        lines &= set(folds)
-    cell_lines, drug_ids = sorted(lines), sorted(wide.index, key=id_order)
-    names = long.groupby("DRUG_ID")["DRUG_NAME"].first()
-    return Panel(
-        cell_lines=cell_lines,
-        features=genes.index.tolist(),
-        feature_types=["expression"] * len(genes),
-        matrix=np.ascontiguousarray(genes[cell_lines].to_numpy(float).T),
-        drug_ids=drug_ids,
-        drug_names=names[drug_ids].tolist(),
-        responses=np.ascontiguousarray(wide.loc[drug_ids, cell_lines].to_numpy(float)),
-        measure=spec.measure,
-        annotations={"split": [folds[line] for line in cell_lines]} if folds else {},
-        notes=[f"{len(cell_lines):,} lines, {len(genes):,} genes, {len(drug_ids):,} drugs."],
-    )
+    """Read the inputs, fetching named releases, and align them on the lines that all have.
+
+    Raises
+    ------
+    InputError
+        With one line that names the file, the place and the way out.
+    """
+    paths = _paths(spec, split_file)
+    files = [path for own in paths.values() for path in own]
+    settings = spec.model_dump_json()
+    entry = cache.entry_for(settings, files)
+    if entry and (panel := cache.load(entry)):
+        return panel
+    panel, _ = assemble(spec, paths)
+    if entry and entry == cache.entry_for(settings, files):  # No file changed while being read.
+        cache.save(entry, panel)
+    return panel
+
+
+def check_data(spec: DataSpec, split_file: Path | None = None) -> list[str]:
+    """The long form of `Panel.notes`: a heading for each file, and a line for each finding."""
+    return assemble(spec, _paths(spec, split_file))[1]
+
+
+def _paths(spec: DataSpec, split_file: Path | None) -> dict[str, list[Path]]:
+    given = {key: getattr(spec, key) for key in _FILE_KEYS if getattr(spec, key)}
+    sources = {key: value if isinstance(value, list) else [value] for key, value in given.items()}
+    for key, own in sources.items():  # Find every slip before the first download.
+        for source in own:
+            if isinstance(source, Path):
+                require_file(f"data.{key}", source)
+            else:
+                find_release(source, f"data.{key}: ")
+    split = {"split": [require_file("split.file", split_file)]} if split_file else {}
+    paths = {
+        key: [source if isinstance(source, Path) else fetch(source) for source in own]
+        for key, own in sources.items()
+    }
+    return paths | split

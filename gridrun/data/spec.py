@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import (
     BeforeValidator,
@@ -75,4 +75,4 @@ class DataSpec(Section):
     models: Source | None = None
 
     columns: Columns = Columns()
-    decimal: Literal[".", ","] | None = None
+    decimal_comma: bool | None = None

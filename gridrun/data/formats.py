@@ -1,0 +1,237 @@
+"""Find the table in a delimited text file, a workbook or a parquet file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import python_calamine
+
+from gridrun.data.files import not_utf8, read_bytes
+from gridrun.data.findings import Findings
+from gridrun.data.spec import DataSpec
+from gridrun.data.table import Names, Table, fold_header
+from gridrun.errors import InputError
+
+MAX_COLUMNS = 500_000
+HEAD_ROWS = 30
+HEAD_BYTES = 1 << 24
+DELIMITERS = "\t;,| "
+_FOOTER = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Input:
+    """One file of an experiment, with the settings for reading it and a place for remarks."""
+
+    path: Path
+    spec: DataSpec
+    findings: Findings
+
+    def table(self, expected: Names, member: str = "") -> Table:
+        """Read it. A row that holds one of the `expected` names is the header."""
+        content, suffix = read_bytes(self.path, member)
+        names = {fold_header(name) for name in expected if name}
+        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+            table = _read_workbook(self.path, content, names, self.findings)
+        elif suffix in (".parquet", ".pq"):
+            table = _read_parquet(self.path, content)
+        else:
+            table = _read_delimited(self.path, content, names)
+        table.header = [" ".join(name.split()) for name in table.header]
+        if self.spec.decimal_comma is not None:
+            table.decimal_comma = self.spec.decimal_comma
+        return _without_padding(table, self.findings)
+
+
+def _without_padding(table: Table, findings: Findings) -> Table:
+    """Drop empty rows, unnamed empty columns and a last row of totals."""
+    used = [
+        position
+        for position, column in enumerate(table.columns)
+        if table.header[position] or column.null_count < len(column)
+    ]
+    table.header = [table.header[position] for position in used]
+    table.columns = [table.columns[position] for position in used]
+    filled = np.zeros(len(table.rows), dtype=bool)
+    for column in table.columns:
+        filled |= column.is_valid().to_numpy()
+        if filled.all():
+            break
+    if not filled.any():
+        raise InputError(f"{table.path} has no rows of data. Check that it is the right file.")
+    last = int(np.flatnonzero(filled)[-1])
+    if _FOOTER.fullmatch(str(table.columns[0][last])):
+        findings.say(f"ignored the totals in row {table.rows[last]}")
+        filled[last] = False
+    return table.keep(filled)
+
+
+def _named_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int | None:
+    """The first row with an expected header, among the leading cells so as to stay quick."""
+    for index, row in enumerate(rows):
+        if any(fold_header(cell) in expected for cell in row[:50]):
+            return index
+    return None
+
+
+def _header_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int:
+    """The row of headers: titles above it fill at most half of a row's cells."""
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    full = [index for index, cells in enumerate(filled) if 2 * cells > max(filled)]
+    named = _named_row([rows[index] for index in full], expected)
+    return full[named or 0] if full else 0
+
+
+def _check_width(path: Path, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{path} has more than {MAX_COLUMNS:,} columns, the limit for an input. "
+            "Keep only those that you need."
+        )
+
+
+def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table:
+    raw_lines = _first_lines(content)
+    try:
+        lines = [line.decode("utf-8-sig") for line in raw_lines]
+        delimiter = max(DELIMITERS, key=lambda mark: _regular_rows(_split(lines, mark)[0]))
+        rows, ends = _split(lines, delimiter)
+    except UnicodeDecodeError:
+        raise not_utf8(path) from None
+    except csv.Error:
+        raise InputError(f"{path} is not a table. Save it as CSV, TSV, xlsx or parquet.") from None
+    if not rows:
+        raise InputError(f"{path} is empty. Check that it is the right file.")
+    start = _header_row(rows, expected)
+    header = rows[start]
+    if _usual_width(rows[start + 1 :])[0] == len(header) + 1:
+        # R's write.table gives the row names no header; other programs end rows with a delimiter.
+        trailing = not any(row[-1] for row in rows[start + 1 :] if row)
+        header = [*header, ""] if trailing else ["", *header]
+    _check_width(path, len(header))
+    body = content[sum(map(len, raw_lines[: ends[start]])) :]
+    columns = _parse_body(path, body, delimiter, len(header), ends[start])
+    numbers = ends[start] + 1 + np.arange(len(columns[0]) if columns else 0)
+    return Table(path, header, columns, numbers, True if delimiter == ";" else None)
+
+
+def _first_lines(content: pa.Buffer) -> list[bytes]:
+    head = io.TextIOWrapper(io.BytesIO(memoryview(content)[:HEAD_BYTES]), "latin-1", newline="")
+    return [line.encode("latin-1") for line in islice(head, HEAD_ROWS)]  # Byte for byte.
+
+
+def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
+    """The rows, and the number of lines up to the end of each."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows, ends = [], []
+    for row in reader:
+        rows.append(row)
+        ends.append(reader.line_num)
+    return rows, ends
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
+    width, count = _usual_width([row for row in rows if len(row) > 1])
+    return count if width else 0
+
+
+def _parse_body(
+    path: Path, body: pa.Buffer, delimiter: str, width: int, skipped: int
+) -> list[pa.ChunkedArray]:
+    if not body.size:
+        return []
+    names = [str(position) for position in range(width)]
+    ragged = []
+
+    def judge(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.startswith("#") or not row.text.strip(DELIMITERS):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            # A block should hold many rows, since each costs a little for every column.
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=max(8 << 20, 2000 * width), use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                ignore_empty_lines=False,
+                newlines_in_values=width < 200,  # Free text; matrices are quicker without.
+                invalid_row_handler=judge,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=["", " ", "NA"],
+                strings_can_be_null=True,
+            ),
+        ).columns
+    except pa.ArrowInvalid as error:
+        if "UTF8" in str(error):
+            raise not_utf8(path) from None
+        if not ragged:
+            raise InputError(f"{path} is not a table. Look for a quote left open.") from None
+        raise InputError(
+            f"{path}, row {skipped + ragged[0].number}: {ragged[0].actual_columns} cells under "
+            f"{width} headers. Mend the row, or copy the file again if it was cut short."
+        ) from None
+
+
+def _read_workbook(path: Path, content: pa.Buffer, expected: set[str], findings: Findings) -> Table:
+    try:
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    except python_calamine.CalamineError as error:
+        raise InputError(f"{path} is not a readable workbook ({error}). Save it again.") from None
+    heads = [
+        (sheet, [list(map(str, row)) for row in sheet.to_python(False, nrows=HEAD_ROWS)])
+        for sheet in sheets
+        if sheet.height
+    ]
+    if not heads:
+        raise InputError(f"{path} is empty. Check that it is the right file.")
+    named = [pair for pair in heads if _named_row(pair[1], expected) is not None]
+    sheet, head = (named or heads)[0]
+    if len(heads) > 1:
+        findings.say(f"read sheet {sheet.name!r} of {len(heads)}")
+    start = _header_row(head, expected)
+    body = sheet.to_python(skip_empty_area=False)[start + 1 :]
+    columns = [_workbook_column(cells) for cells in zip(*body, strict=True)]
+    return Table(path, head[start], columns, start + 2 + np.arange(len(body)))
+
+
+def _workbook_column(cells: Sequence[object]) -> pa.ChunkedArray:
+    if set(map(type, cells)) == {float}:
+        return pa.chunked_array([cells], pa.float64())
+    texts = [str(cell).removesuffix(".0") if type(cell) is float else str(cell) for cell in cells]
+    return pa.chunked_array([[text or None for text in texts]], pa.string())
+
+
+def _read_parquet(path: Path, content: pa.Buffer) -> Table:
+    try:
+        table = pyarrow.parquet.ParquetFile(pa.BufferReader(content)).read()
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{path} is not a readable parquet file. Copy it again.") from None
+    _check_width(path, table.num_columns)
+    # pandas stores its index last, and the ids of a matrix belong first.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names = table.column_names
+    order = sorted(range(len(names)), key=lambda position: names[position] not in index)
+    header = ["" if names[at].startswith("__index_level_") else names[at] for at in order]
+    return Table(path, header, [table.column(at) for at in order], 1 + np.arange(len(table)))
