@@ -4,12 +4,16 @@ A node's random draws follow from the seed, the tree's number and the node's pat
 So a tree is the same whenever it is grown, and whichever of its subtrees are skipped.
 """
 
+import inspect
+import zlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from gridrun.learners import forest_split, lanes
 from gridrun.learners.base import Floats
 from gridrun.learners.forest_split import (
     KERNEL_OPTIONS,
@@ -81,9 +85,9 @@ class Grower:
         X_held = X[:0] if X_held is None else X_held
         self._scratch = new_scratch(n_rows, n_features)
         self._sample = _Sample(
-            X=read_only(X),
-            y=read_only(y),
-            X_held=read_only(X_held),
+            X=_read_only(X),
+            y=_read_only(y),
+            X_held=_read_only(X_held),
             ranks=rank_features(X),
             counts=np.zeros(n_rows, np.int64),
             rows=np.zeros(n_rows, np.uint32),
@@ -118,11 +122,21 @@ class Grower:
         )
 
 
-def read_only(array: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
+def _read_only(array: NDArray[Any], dtype: Any = np.float64) -> NDArray[Any]:
     """One array type for Numba, which compiles anew for writable and for strided arrays."""
     view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
+
+
+def _kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile on first use, and cache under a name that follows the code inlined from elsewhere.
+
+    Numba itself notices changes to this file only, and stale code could write out of bounds.
+    """
+    inlined = inspect.getsource(forest_split) + inspect.getsource(lanes)
+    function.__qualname__ += f"_{zlib.crc32(inlined.encode()):08x}"
+    return njit(cache=True, nogil=True, **KERNEL_OPTIONS)(function)
 
 
 @step
@@ -248,7 +262,7 @@ def _assign(task: Any, node: int, depth: int, key: Any, stretches: tuple[int, ..
     task.start, task.stop, task.held_start, task.held_stop = stretches
 
 
-@njit(cache=True, nogil=True, **KERNEL_OPTIONS)
+@_kernel
 def _grow(
     sample: _Sample,
     scratch: Scratch,
@@ -305,12 +319,12 @@ def predict(trees: Trees, X: Floats) -> Floats:
     """The mean of the trees' predictions for each row of `X`."""
     totals = np.zeros(len(X))
     _add_leaves(
-        read_only(trees.nodes, NODE), read_only(trees.sizes, np.int64), read_only(X), totals
+        _read_only(trees.nodes, NODE), _read_only(trees.sizes, np.int64), _read_only(X), totals
     )
     return totals / len(trees.sizes)
 
 
-@njit(cache=True, nogil=True, **KERNEL_OPTIONS)
+@_kernel
 def _add_leaves(nodes: Nodes, sizes: Ints, X: Floats, totals: Floats) -> None:
     root = 0
     for tree in range(len(sizes)):
