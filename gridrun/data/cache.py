@@ -53,7 +53,7 @@ def load(entry: Path) -> Panel | None:
         fields = json.loads((entry / "panel.json").read_bytes())
         # Copy on write: the arrays act as any others, and the files never change.
         arrays = {name: np.asarray(np.load(entry / f"{name}.npy", "c")) for name in _ARRAYS}
-        panel = Panel(**fields, **arrays)
+        panel = Panel(**fields | arrays)
     except (OSError, ValueError, EOFError, TypeError):
         return None
     with suppress(OSError):

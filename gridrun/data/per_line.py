@@ -1,6 +1,7 @@
 """The other files with a row for each line: mutations, copy number, tissues and the split."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -84,7 +85,10 @@ def read_tissues(source: Input, lines: Lines) -> tuple[dict[str, str], dict[str,
     headers = [source.spec.columns.tissue, *_TISSUES]
     table = source.table([*line_headers(source.spec), *headers])
     column = table.require(headers, "columns.tissue")
-    tissues = table.text(column)
+    written = table.text(column)
+    spellings = {name.casefold(): name for name, _ in Counter(sorted(written)).most_common()[::-1]}
+    tissues = [spellings[name.casefold()] for name in written]
+    source.findings.name("merged {} by letter case", "name", sorted(set(written) - set(tissues)))
     distinct = set(tissues) - {""}
     if not 0 < len(distinct) <= MAX_TISSUES:
         raise InputError(

@@ -46,7 +46,8 @@ def read_drivers(source: Input, measured: Set[str]) -> dict[str, Any]:
     """The measured drivers by their lowest tier, then by their number of cohorts."""
     headers = ["SYMBOL", *gene_headers(source.spec)]
     table = source.table(headers, member="Compendium_Cancer_Genes")
-    if len(table.header) == 1 and table.find(headers) is None:
+    tier, cohort = table.find(["TIER"]), table.find(["COHORT"])
+    if len(table.header) == 1 and table.find([*headers, "TIER", "COHORT"]) is None:
         genes = [table.header[0], *gene_names(table, 0)]  # A bare list.
     else:
         if (verdict := table.find(["FILTER"])) is not None:
@@ -54,7 +55,6 @@ def read_drivers(source: Input, measured: Set[str]) -> dict[str, Any]:
             source.findings.say(f"dropped {count(int((~passed).sum()), 'row')} not marked PASS")
             table = table.keep(passed)
         genes = gene_names(table, table.require(headers, "columns.gene"))
-    tier, cohort = table.find(["TIER"]), table.find(["COHORT"])
     if tier is None and cohort is None:
         ranked, order = list(dict.fromkeys(genes)), "in the file's order: it has no tier or cohort"
     else:

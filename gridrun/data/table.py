@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +87,7 @@ class Table:
         if column is None:
             return [""] * len(self.rows)
         cells = self._strings(column).fill_null("").combine_chunks().dictionary_encode()
-        distinct = [cell.strip() for cell in cells.dictionary.to_pylist()]
+        distinct = [normalize("NFC", cell.strip()) for cell in cells.dictionary.to_pylist()]
         cleaned = ["" if cell.casefold() in MISSING else clean(cell) for cell in distinct]
         return np.array(cleaned, dtype=object)[cells.indices.to_numpy()].tolist()
 
