@@ -11,6 +11,7 @@ from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count, Positive, Share
 from gridrun.reducers.base import Needs, Reducer, centre
+from gridrun.reducers.pasl_eigen import aligned
 from gridrun.reducers.pasl_kernel import dictionary, find_atoms
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
@@ -132,10 +133,13 @@ def _usable(gene_sets: Mapping[str, Any]) -> dict[str, Indices]:
 
 def _unit_rows(X: Submatrix) -> tuple[Floats, Floats, Floats]:
     """Each column as a centred row of length 1 (0 if constant), its mean and its scale factor."""
-    rows = np.empty(X.shape[::-1])
-    mean, inverse_length = np.zeros((2, X.shape[1]))
+    n_samples, n_features = X.shape
+    # Padding with lines of zeros changes no component, and keeps every row aligned.
+    rows = aligned(n_features, n_samples + -n_samples % 8)
+    rows[:, n_samples:] = 0
+    mean, inverse_length = np.zeros((2, n_features))
     for span, block in X.blocks():
         mean[span], squares = centre(block)
         np.divide(1, np.sqrt(squares), out=inverse_length[span], where=squares > 0)
-        rows[span] = (block * inverse_length[span]).T
+        rows[span, :n_samples] = (block * inverse_length[span]).T
     return rows, mean, inverse_length

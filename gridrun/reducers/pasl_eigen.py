@@ -19,6 +19,14 @@ SMALL = 32
 VALUE_TOLERANCE = 1e-7
 VECTOR_TOLERANCE = 1e-12
 STEPS_PER_CHECK = 4
+CACHE_LINE_BYTES = 64
+
+
+def aligned(n_rows: int, n_lines: int) -> Floats:
+    """An unfilled matrix that starts on a cache line, so that vector loads do not straddle two."""
+    buffer = np.empty(n_rows * n_lines * 8 + CACHE_LINE_BYTES, dtype=np.uint8)
+    start = -buffer.ctypes.data % CACHE_LINE_BYTES
+    return buffer[start : start - CACHE_LINE_BYTES].view(np.float64).reshape(n_rows, n_lines)
 
 
 def leading_variances(genes: Floats, members: Indices, count: int) -> Floats:
@@ -46,12 +54,12 @@ def _lanczos(
     """The `count` largest eigenvalues, and the first one's direction among the lines."""
     n_lines = genes.shape[1]
     limit = min(len(members) + 1, n_lines)
-    basis = np.empty((limit + 1, n_lines))
+    basis = aligned(limit + 1, n_lines)
     basis[0] = _start(n_lines)
-    diagonal, beside = np.empty((2, limit))
+    diagonal, beside = np.empty(limit), np.empty(limit)
     size = 0
     while True:
-        stop = min(max(size + STEPS_PER_CHECK, count + 3 * STEPS_PER_CHECK), limit)
+        stop = min(max(size + STEPS_PER_CHECK, count + 4 * STEPS_PER_CHECK), limit)
         size = _extend(genes, members, basis, diagonal, beside, size, stop)
         values, vectors, _ = dstev(diagonal[:size], beside[: max(size - 1, 1)])
         residual = beside[size - 1] * np.abs(vectors[-1, -count:]).max()
@@ -77,25 +85,45 @@ def _extend(
     stop: int,
 ) -> int:
     """Grow the basis to `stop` vectors, or until it spans all that it can. Returns its size."""
+    earlier = np.arange(stop)
     for step in range(start, stop):
         current, following = basis[step], basis[step + 1]
         for line in range(len(following)):
             following[line] = 0.0
-        for gene in members:
-            _add(following, _dot(genes[gene], current), genes[gene])
+        _add_projections(following, 1.0, current, genes, members)
         diagonal[step] = _dot(following, current)
         # One pass leaves rounding error along the basis, which would bring false eigenvalues.
         for _ in range(2):
-            for earlier in range(step + 1):
-                _add(following, -_dot(basis[earlier], following), basis[earlier])
+            _add_projections(following, -1.0, following, basis, earlier[: step + 1])
         beside[step] = np.sqrt(_dot(following, following))
         if beside[step] <= 1e-14 * diagonal[0]:
             beside[step] = 0.0
             return step + 1
-        scale = 1 / beside[step]
         for line in range(len(following)):
-            following[line] *= scale
+            following[line] /= beside[step]
     return stop
+
+
+@njit(cache=True, fastmath=True)
+def _add_projections(
+    target: Floats, sign: float, vector: Floats, matrix: Floats, rows: Indices
+) -> None:
+    """Add sign * (row . vector) * row for each row, four at a time to save loads and stores."""
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        a, b = matrix[rows[i]], matrix[rows[min(i + 1, last)]]
+        c, d = matrix[rows[min(i + 2, last)]], matrix[rows[min(i + 3, last)]]
+        on_a = on_b = on_c = on_d = 0.0
+        for line in range(len(vector)):
+            on_a += a[line] * vector[line]
+            on_b += b[line] * vector[line]
+            on_c += c[line] * vector[line]
+            on_d += d[line] * vector[line]
+        # Past the end, the last row stands in with no weight.
+        on_a, on_b = on_a * sign, on_b * sign * (i + 1 <= last)
+        on_c, on_d = on_c * sign * (i + 2 <= last), on_d * sign * (i + 3 <= last)
+        for line in range(len(target)):
+            target[line] += on_a * a[line] + on_b * b[line] + on_c * c[line] + on_d * d[line]
 
 
 @njit(cache=True, fastmath=True)
@@ -104,9 +132,3 @@ def _dot(left: Floats, right: Floats) -> float:
     for i in range(len(left)):
         total += left[i] * right[i]
     return total
-
-
-@njit(cache=True, fastmath=True)
-def _add(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from gridrun.reducers.pasl_eigen import leading_component, leading_variances
+from gridrun.reducers.pasl_eigen import aligned, leading_component, leading_variances
 from gridrun.reducers.submatrix import Floats, Indices
 
 # Values within this share of each other are tied.
@@ -79,7 +79,8 @@ class Queue:
     """Every set's eigenvalues as they were at the last rebuild, largest normalised value first."""
 
     def __init__(self, genes: Floats, sets: Sequence[Indices], box_cox: float) -> None:
-        self.snapshot, self.sets = genes.copy(), sets
+        self.snapshot, self.sets = aligned(*genes.shape), sets
+        self.snapshot[:] = genes
         sizes = np.array([len(members) for members in sets])
         self.weights = box_cox / (sizes**box_cox - 1)
         self.membership = _rows(sets, np.ones(sizes.sum()), len(genes))
@@ -98,14 +99,14 @@ class Queue:
         scores = np.array([atom.scores for atom in atoms])
         lengths = np.linalg.norm(scores, axis=1, keepdims=True)
         directions = scores / lengths
-        a = dictionary(atoms, self.sets, len(genes)).toarray() * lengths
+        a = dictionary(atoms, self.sets, len(genes)).multiply(lengths).T.tocsr()
         # What the genes had along each direction just after its step: later steps are put back.
-        b = directions @ genes.T + np.triu(directions @ directions.T, 1) @ a
-        inside, outside = self.membership @ (a**2).T, self.membership @ (b**2).T
+        b = genes @ directions.T + a @ np.tril(directions @ directions.T, -1)
+        inside, outside = (self.membership @ a.power(2)).toarray(), self.membership @ b**2
         self.bounds += (np.sqrt(inside * (inside + 4 * outside)) - inside).sum(axis=1) / 2
         for touched in np.flatnonzero(inside.any(axis=1)):
             self.known[touched] = np.empty(0)
-        np.copyto(self.snapshot, genes, where=a.any(axis=0)[:, None])
+        self.snapshot[:] = genes
         self._restart()
 
     def pop(self) -> tuple[int, float] | None:
