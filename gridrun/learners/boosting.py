@@ -113,10 +113,12 @@ class StagedScorer(Scorer):
             self._binned[key] = _bin(fold.X_fit, fold.y_fit - mean, options["bins"])
         booster, last_trees = _boost(self._binned[key], options, max(options["trees"]))
         leaves = np.asarray(booster.predict(fold.X_held, pred_leaf=True, num_threads=1))
-        steps = []
-        for tree, reached in enumerate(leaves.reshape(len(fold.X_held), -1).T):
-            values = [booster.get_leaf_output(tree, leaf) for leaf in range(reached.max() + 1)]
-            steps.append(np.take(values, reached))
+        leaves = leaves.reshape(len(fold.X_held), -1).T
+        values = np.zeros((len(leaves), leaves.max() + 1))
+        for tree, last_leaf in enumerate(leaves.max(axis=1).tolist()):
+            for leaf in range(last_leaf + 1):
+                values[tree, leaf] = booster.get_leaf_output(tree, leaf)
+        steps = np.take_along_axis(values, leaves, axis=1)
         return mean + np.cumsum(steps, axis=0)[[last_trees[n - 1] for n in options["trees"]]]
 
 

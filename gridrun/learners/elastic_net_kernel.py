@@ -44,7 +44,7 @@ def _sweep(
 ) -> None:
     """Minimise over each coefficient that can move, once, in random order.
 
-    A fixed order is many times slower when the columns share a strong factor, as genes do.
+    A fixed order converges slowly when the columns share a strong factor, as genes do.
     """
     count = 0
     for j in range(len(coef)):

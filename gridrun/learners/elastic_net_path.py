@@ -215,8 +215,8 @@ def _working_set(coef: Floats, slope: Floats, entry: float) -> np.ndarray:
 def _shifted_solutions(matrix: Floats, side: Floats, shifts: Floats) -> Floats:
     """Rows (matrix + shift I)^-1 side, for a symmetric matrix.
 
-    One reduction to Q T Q' with T tridiagonal serves every shift, at a third of the cost of an
-    eigendecomposition.
+    One reduction to Q T Q' with T tridiagonal serves every shift, and is only the first step
+    of an eigendecomposition.
     """
     if len(side) == 1:
         return side / (matrix + shifts[:, None])
