@@ -121,7 +121,8 @@ class Study:
         # No fold in the seed: a random draw is the same in all of them.
         drug_id = key.drug_id if needs.response or needs.drug else None
         seed = self.seed("reducer", key.reducer, key.repeat, drug_id, k, draw)
-        arguments = {**choice.options, **choice.method.arguments(knowledge), "k": k}
+        supplied = choice.method(**choice.options).arguments(knowledge)
+        arguments = {**choice.options, **supplied, "k": k}
         return choice.method(**arguments, **accepted(choice.method, random_state=seed))
 
     def searching(self, key: TrialKey, n_features: int) -> tuple[Search, Space]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from typing import Any, get_args
 
@@ -42,6 +42,19 @@ class Plan:
     @property
     def keys(self) -> list[TrialKey]:
         return [*self.models, *self.skipped]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """The panel's notes, then what the reducers say of the grid's drugs, each said once."""
+        drugs: dict[str, set[str]] = {}
+        for key in self.keys:
+            drugs.setdefault(key.reducer, set()).add(key.drug_id)
+        panel, said_by = self.study.panel, dict[str, list[str]]()
+        for label, choice in self.study.reducers.items():
+            own = [drug_id for drug_id in panel.drug_ids if drug_id in drugs.get(label, ())]
+            for note in choice.method(**choice.options).notes(self.study.knowledge[label], own):
+                said_by.setdefault(note, []).append(label)
+        return [*panel.notes, *(f"{', '.join(said_by[note])}: {note}" for note in said_by)]
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -11,5 +11,11 @@ REDUCERS = {
     "pca": "gridrun.reducers.pca:ScaledPCA",
     "pasl": "gridrun.reducers.pasl:PASL",
     "autoencoder": "gridrun.reducers.autoencoder:Autoencoder",
+    "targets": "gridrun.reducers.targets:Targets",
+    "pathway_genes": "gridrun.reducers.targets:PathwayGenes",
+    "targets_signatures": "gridrun.reducers.signatures:TargetsSignatures",
+    "pathway_signatures": "gridrun.reducers.signatures:PathwaySignatures",
     "genome_wide": "gridrun.reducers.genome_wide:GenomeWide",
+    "stability": "gridrun.reducers.stability:StabilitySelection",
+    "forest_importance": "gridrun.reducers.forest_importance:ForestImportance",
 }

@@ -63,14 +63,18 @@ class Reducer(TransformerMixin, BaseEstimator):
     k: int | None
     n_features_out_: int
 
-    @classmethod
-    def arguments(cls, knowledge: Knowledge) -> dict[str, Any]:
+    def arguments(self, knowledge: Knowledge) -> dict[str, Any]:
         """Constructor arguments that come from the input files, such as gene sets as columns.
 
-        Raises `InputError` when the files cannot serve any trial, and `CannotExist` when they
-        cannot serve this drug.
+        It is called on an instance that has the experiment's options; an override that reads none
+        may be a class method. Raises `InputError` when the files cannot serve any trial, and
+        `CannotExist` when they cannot serve this drug.
         """
         return {}
+
+    def notes(self, knowledge: Knowledge, drug_ids: Sequence[str]) -> list[str]:
+        """What the user should know, before a run, of how the files serve these drugs."""
+        return []
 
     def depth(self, n_samples: int, n_features: int) -> int:
         """The most columns that a fit on data of this shape can give."""

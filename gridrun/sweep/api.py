@@ -135,7 +135,7 @@ def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: P
     plan = make_plan(experiment, load_panel(experiment.data, experiment.split.file))
     if (folder / manifests.FILE).exists():
         _manifest(plan, folder)
-    for note in plan.study.panel.notes:
+    for note in plan.notes:
         progress.say(note)
     return plan
 
@@ -144,7 +144,7 @@ def _manifest(plan: Plan, folder: Path) -> Manifest:
     """Raises `InputError` when the folder holds trials that the plan's cannot stand beside."""
     panel, experiment = plan.study.panel, plan.experiment
     manifest = Manifest(
-        experiment.model_dump(mode="json"), plan.settings, panel.hashes, panel.notes
+        experiment.model_dump(mode="json"), plan.settings, panel.hashes, plan.notes
     )
     if (folder / manifests.FILE).exists():
         return manifest.following(Manifest.read(folder), folder)
