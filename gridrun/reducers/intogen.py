@@ -1,6 +1,6 @@
 """Known cancer driver genes, in the order of a driver table."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class DriverGenes(Selector):
     """
 
     needs = Needs(inputs=("drivers",))
-    supplied: ClassVar[tuple[str, ...]] = ("drivers",)
+    supplied = ("drivers",)
 
     def __init__(self, k: Count | None = None, drivers: Any = ()) -> None:
         self.k = k

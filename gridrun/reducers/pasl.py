@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class PASL(Reducer):
     """
 
     needs = Needs(inputs=("pathways",))
-    supplied: ClassVar[tuple[str, ...]] = ("gene_sets",)
+    supplied = ("gene_sets",)
 
     def __init__(
         self,
@@ -135,7 +135,7 @@ def _unit_rows(X: Submatrix) -> tuple[Floats, Floats, Floats]:
     """Each column as a centred row of length 1 (0 if constant), its mean and its scale factor."""
     n_samples, n_features = X.shape
     # Padding with lines of zeros changes no component, and keeps every row aligned.
-    rows = aligned(n_features, n_samples + -n_samples % 8)
+    rows = aligned(n_features, n_samples + -n_samples % 16)
     rows[:, n_samples:] = 0
     mean, inverse_length = np.zeros((2, n_features))
     for span, block in X.blocks():

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 from numba import njit
+from numpy.typing import DTypeLike
 from scipy.linalg.lapack import dstev, dsyev
 
 from gridrun.reducers.submatrix import Floats, Indices
@@ -19,14 +20,18 @@ SMALL = 32
 VALUE_TOLERANCE = 1e-7
 VECTOR_TOLERANCE = 1e-12
 STEPS_PER_CHECK = 4
+# Single precision moves a leading eigenvalue by about 1e-7 of itself.
+SINGLE_PRECISION_MARGIN = 1e-4
 CACHE_LINE_BYTES = 64
 
 
-def aligned(n_rows: int, n_lines: int) -> Floats:
+def aligned(n_rows: int, n_lines: int, dtype: DTypeLike = np.float64) -> Floats:
     """An unfilled matrix that starts on a cache line, so that vector loads do not straddle two."""
-    buffer = np.empty(n_rows * n_lines * 8 + CACHE_LINE_BYTES, dtype=np.uint8)
+    buffer = np.empty(
+        n_rows * n_lines * np.dtype(dtype).itemsize + CACHE_LINE_BYTES, dtype=np.uint8
+    )
     start = -buffer.ctypes.data % CACHE_LINE_BYTES
-    return buffer[start : start - CACHE_LINE_BYTES].view(np.float64).reshape(n_rows, n_lines)
+    return buffer[start : start - CACHE_LINE_BYTES].view(dtype).reshape(n_rows, n_lines)
 
 
 def leading_variances(genes: Floats, members: Indices, count: int) -> Floats:
@@ -35,6 +40,11 @@ def leading_variances(genes: Floats, members: Indices, count: int) -> Floats:
         return _lanczos(genes, members, count, VALUE_TOLERANCE)[0]
     rows = genes[members]
     return dsyev(rows @ rows.T, compute_v=False)[0][::-1]
+
+
+def variance_bound(rounded: Floats, members: Indices) -> float:
+    """Just above the largest eigenvalue, from single-precision rows, which take half the time."""
+    return _lanczos(rounded, members, 1, VALUE_TOLERANCE)[0][0] * (1 + SINGLE_PRECISION_MARGIN)
 
 
 def leading_component(genes: Floats, members: Indices) -> tuple[float, Floats]:
@@ -54,7 +64,7 @@ def _lanczos(
     """The `count` largest eigenvalues, and the first one's direction among the lines."""
     n_lines = genes.shape[1]
     limit = min(len(members) + 1, n_lines)
-    basis = aligned(limit + 1, n_lines)
+    basis = aligned(limit + 1, n_lines, genes.dtype)
     basis[0] = _start(n_lines)
     diagonal, beside = np.empty(limit), np.empty(limit)
     size = 0
@@ -86,6 +96,7 @@ def _extend(
 ) -> int:
     """Grow the basis to `stop` vectors, or until it spans all that it can. Returns its size."""
     earlier = np.arange(stop)
+    rounding = 10 * np.finfo(genes.dtype).eps
     for step in range(start, stop):
         current, following = basis[step], basis[step + 1]
         for line in range(len(following)):
@@ -96,11 +107,12 @@ def _extend(
         for _ in range(2):
             _add_projections(following, -1.0, following, basis, earlier[: step + 1])
         beside[step] = np.sqrt(_dot(following, following))
-        if beside[step] <= 1e-14 * diagonal[0]:
+        if beside[step] <= rounding * diagonal[0]:
             beside[step] = 0.0
             return step + 1
+        scale = genes.dtype.type(1 / beside[step])
         for line in range(len(following)):
-            following[line] /= beside[step]
+            following[line] *= scale
     return stop
 
 
@@ -109,19 +121,19 @@ def _add_projections(
     target: Floats, sign: float, vector: Floats, matrix: Floats, rows: Indices
 ) -> None:
     """Add sign * (row . vector) * row for each row, four at a time to save loads and stores."""
-    last = len(rows) - 1
+    last, real = len(rows) - 1, matrix.dtype.type
     for i in range(0, len(rows), 4):
         a, b = matrix[rows[i]], matrix[rows[min(i + 1, last)]]
         c, d = matrix[rows[min(i + 2, last)]], matrix[rows[min(i + 3, last)]]
-        on_a = on_b = on_c = on_d = 0.0
+        on_a = on_b = on_c = on_d = real(0)
         for line in range(len(vector)):
             on_a += a[line] * vector[line]
             on_b += b[line] * vector[line]
             on_c += c[line] * vector[line]
             on_d += d[line] * vector[line]
         # Past the end, the last row stands in with no weight.
-        on_a, on_b = on_a * sign, on_b * sign * (i + 1 <= last)
-        on_c, on_d = on_c * sign * (i + 2 <= last), on_d * sign * (i + 3 <= last)
+        on_a, on_b = real(on_a * sign), real(on_b * sign * (i + 1 <= last))
+        on_c, on_d = real(on_c * sign * (i + 2 <= last)), real(on_d * sign * (i + 3 <= last))
         for line in range(len(target)):
             target[line] += on_a * a[line] + on_b * b[line] + on_c * c[line] + on_d * d[line]
 

@@ -4,7 +4,8 @@ Removing an atom projects its set's genes off one direction u of the lines. With
 into a (the genes of that set) and b (the others), the Gram matrix of any set changes by
 bb' - cc'. So an overlapping set's eigenvalues can rise, and an old value is no upper bound. But
 the change has one positive eigenvalue, known from |a| and |b|, which limits the rise. A set is
-decomposed again only when its bound reaches the head of the queue.
+looked at again only when its bound reaches the head of the queue: first in single precision, for a
+tight bound, and then in full if that is still at the head.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from gridrun.reducers.pasl_eigen import aligned, leading_component, leading_variances
+from gridrun.reducers.pasl_eigen import (
+    SMALL,
+    aligned,
+    leading_component,
+    leading_variances,
+    variance_bound,
+)
 from gridrun.reducers.submatrix import Floats, Indices
 
 # Values within this share of each other are tied.
@@ -79,17 +86,20 @@ class Queue:
     """Every set's eigenvalues as they were at the last rebuild, largest normalised value first."""
 
     def __init__(self, genes: Floats, sets: Sequence[Indices], box_cox: float) -> None:
-        self.snapshot, self.sets = aligned(*genes.shape), sets
-        self.snapshot[:] = genes
+        self.sets = sets
+        self.snapshot = aligned(len(genes), genes.shape[1])
+        self.rounded = aligned(len(genes), genes.shape[1], np.float32)
         sizes = np.array([len(members) for members in sets])
         self.weights = box_cox / (sizes**box_cox - 1)
         self.membership = _rows(sets, np.ones(sizes.sum()), len(genes))
         # The leading eigenvalues that are known of each set, and a bound on the first.
         self.known: list[Floats] = [np.empty(0)] * len(sets)
         self.bounds = sizes.astype(np.float64)
-        self._restart()
+        self.tight = np.zeros(len(sets), dtype=bool)
+        self._restart(genes)
 
-    def _restart(self) -> None:
+    def _restart(self, genes: Floats) -> None:
+        self.snapshot[:] = self.rounded[:] = genes
         self.taken = [0] * len(self.sets)
         # Each set's next normalised eigenvalue where it is known, and otherwise a bound on it.
         self.heads = self.weights * self.bounds
@@ -105,9 +115,8 @@ class Queue:
         inside, outside = (self.membership @ a.power(2)).toarray(), self.membership @ b**2
         self.bounds += (np.sqrt(inside * (inside + 4 * outside)) - inside).sum(axis=1) / 2
         for touched in np.flatnonzero(inside.any(axis=1)):
-            self.known[touched] = np.empty(0)
-        self.snapshot[:] = genes
-        self._restart()
+            self.known[touched], self.tight[touched] = np.empty(0), False
+        self._restart(genes)
 
     def pop(self) -> tuple[int, float] | None:
         """The next set and its queued eigenvalue; None when there are no more."""
@@ -115,7 +124,7 @@ class Queue:
             if self._is_known(best):
                 best = int(np.argmax(self.heads >= self.heads[best] * (1 - TIE)))
             if not self._is_known(best):
-                self._decompose(best)
+                self._refine(best)
                 continue
             queued = self.known[best][self.taken[best]]
             self.taken[best] += 1
@@ -127,8 +136,16 @@ class Queue:
     def _is_known(self, index: int) -> bool:
         return self.taken[index] < len(self.known[index])
 
+    def _refine(self, index: int) -> None:
+        if self.tight[index] or len(self.sets[index]) <= SMALL:
+            self._decompose(index)
+        else:
+            self.bounds[index] = variance_bound(self.rounded, self.sets[index])
+            self.heads[index] = self.weights[index] * self.bounds[index]
+            self.tight[index] = True
+
     def _decompose(self, index: int) -> None:
-        count = 2 * self.taken[index] + 1
+        count = self.taken[index] + 2
         values = leading_variances(self.snapshot, self.sets[index], count)
         if len(values) < count:
             values = np.append(values, np.zeros(count - len(values)))

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import CannotExist, InputError
 from gridrun.reducers.pasl import PASL
-from gridrun.reducers.pasl_eigen import leading_component, leading_variances
+from gridrun.reducers.pasl_eigen import leading_component, leading_variances, variance_bound
 from gridrun.reducers.submatrix import Submatrix
 from tests.reducers import literal
 
@@ -55,6 +55,7 @@ def test_leading_components_match_a_full_decomposition(n_genes, rank):
     assert np.linalg.norm(loadings) == pytest.approx(min(rank, 1))
     assert_allclose(gram @ loadings, value * loadings, atol=1e-10 * expected[0], rtol=0)
     assert value == pytest.approx(expected[0])
+    assert expected[0] <= variance_bound(genes.astype(np.float32), members) <= 1.001 * expected[0]
 
 
 @pytest.mark.parametrize(
