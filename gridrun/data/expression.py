@@ -26,7 +26,6 @@ from gridrun.errors import InputError
 _SYMBOLS = ("GENE_SYMBOLS", "gene_symbol", "hgnc_symbol", "Hugo_Symbol", "symbol", "gene_name")
 _ENSEMBL = ("ensembl_gene", "ensembl_gene_id", "ensembl_id")
 _DEPMAP_GENE = re.compile(r"(\S+) \((?:\d+|ENSG\d+|Unknown)\)")
-_VERSION = re.compile(r"(?<=^ENSG\d{11})\.\d+$")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
     rf"\d\d?[-. ]+{_MONTH}([-. ]\d+)?|{_MONTH}[-. ]\d\d|\d+[-/.]\d\d?[-/.]\d+( [\d:]+)?",
@@ -42,7 +41,7 @@ def gene_headers(spec: DataSpec) -> list[str | None]:
 def read_gene_ids(source: Input) -> dict[str, str]:
     """The symbol of each Ensembl id."""
     table = source.table(_ENSEMBL)
-    ids = table.text(table.require(_ENSEMBL[::-1]), lambda name: _VERSION.sub("", name))
+    ids = table.text(table.require(_ENSEMBL[::-1]), _unversioned)
     column = table.require(["hgnc_symbol", source.spec.columns.gene, *_SYMBOLS, "gene"])
     symbols = unambiguous(zip(ids, gene_names(table, column), strict=True))
     source.findings.say(f"{count(len(table.rows), 'gene')}, {len(symbols):,} with one Ensembl id")
@@ -51,7 +50,7 @@ def read_gene_ids(source: Input) -> dict[str, str]:
 
 def read_expression(source: Input, lines: Lines, symbols: Mapping[str, str]) -> Block:
     block = read_matrix(source, _expression_table(source), lines)
-    names = [_VERSION.sub("", name) for name in block.names]
+    names = [_unversioned(name) for name in block.names]
     blank = names.count("")
     n_lines = len(set(next(iter(block.keys.values()))) - {""})
     source.findings.say(f"found {count(len(names) - blank, 'gene')} and {count(n_lines, 'line')}")
@@ -95,13 +94,14 @@ def read_matrix(source: Input, table: Table, lines: Lines) -> Block:
 
 def _lines_in_rows(table: Table, spec: DataSpec, lines: Lines) -> bool:
     named = id_columns(table, spec)
+    has_genes = table.find(gene_headers(spec)) is not None
+    across = lines.know(line_ids(table.header))
+    if across and has_genes:
+        return False
     columns = named.values() or [label_column(table)]
     down = any(lines.know(line_ids(table.ids(column))) for column in columns)
-    across = lines.know(line_ids(table.header))
-    if down != across:
+    if down != across or has_genes:
         return down
-    if table.find(gene_headers(spec)) is not None:
-        return False
     if down and not named:
         raise InputError(
             f"{table.path} has ids of cell lines in both its header and its first column. "
@@ -118,15 +118,19 @@ def gene_names(table: Table, column: int) -> list[str]:
     return names
 
 
+def _unversioned(name: str) -> str:
+    return name.partition(".")[0] if name.startswith("ENSG") else name
+
+
 def _symbol(name: str) -> str:
-    depmap = _DEPMAP_GENE.fullmatch(name)
+    depmap = name.endswith(")") and _DEPMAP_GENE.fullmatch(name)
     return depmap[1] if depmap else normalise_id(name)
 
 
 def _first_date(names: Sequence[str]) -> int | None:
     entrez = 2 * sum(map(str.isdecimal, names)) > len(names)
     for position, name in enumerate(names):
-        if _DATE.fullmatch(name) or (not entrez and _DAY_NUMBER.fullmatch(normalise_id(name))):
+        if _DATE.fullmatch(name) or (not entrez and _DAY_NUMBER.fullmatch(name)):
             return position
     return None
 

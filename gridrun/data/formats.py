@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
+from numpy.typing import NDArray
 
 from gridrun.data.files import not_utf8, read_bytes
 from gridrun.data.findings import Findings
@@ -24,6 +25,9 @@ from gridrun.errors import InputError
 MAX_COLUMNS = 500_000
 HEAD_ROWS = 30
 HEAD_BYTES = 1 << 24
+SCAN_BYTES = 200_000_000
+SCAN_COLUMNS = 100
+_PLAIN_DECIMAL = re.compile(r"|NA|-?[\d.]{1,17}")
 DELIMITERS = "\t;,| "
 _FOOTER = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 
@@ -103,7 +107,8 @@ def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table
     raw_lines = _first_lines(content)
     try:
         lines = [line.decode("utf-8-sig") for line in raw_lines]
-        delimiter = max(DELIMITERS, key=lambda mark: _regular_rows(_split(lines, mark)[0]))
+        marks = [mark for mark in DELIMITERS if any(mark in line for line in lines)] or [","]
+        delimiter = max(marks, key=lambda mark: _regular_rows(_split(lines, mark)[0]))
         rows, ends = _split(lines, delimiter)
     except UnicodeDecodeError:
         raise not_utf8(path) from None
@@ -119,13 +124,36 @@ def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table
         header = [*header, ""] if trailing else ["", *header]
     _check_width(path, len(header))
     body = content[sum(map(len, raw_lines[: ends[start]])) :]
-    columns = _parse_body(path, body, delimiter, len(header), ends[start])
+    block = None
+    if scanned := _scan_matrix(body, delimiter, rows[start + 1 :], len(header)):
+        body, block = pa.py_buffer(scanned[0]), scanned[1]
+    numeric = [] if block is None else [pa.chunked_array([values]) for values in block]
+    columns = _parse_body(path, body, delimiter, len(header) - len(numeric), ends[start]) + numeric
     numbers = ends[start] + 1 + np.arange(len(columns[0]) if columns else 0)
-    return Table(path, header, columns, numbers, True if delimiter == ";" else None)
+    return Table(path, header, columns, numbers, True if delimiter == ";" else None, block)
+
+
+def _scan_matrix(
+    body: pa.Buffer, delimiter: str, first_rows: list[list[str]], width: int
+) -> tuple[bytes, NDArray[np.float64]] | None:
+    """Split a large file that starts as a matrix of plain decimals into labels and numbers."""
+    if body.size < SCAN_BYTES or width < SCAN_COLUMNS or not first_rows:
+        return None
+    row = first_rows[0]
+    n_labels = 1 + max(
+        (at for at, cell in enumerate(row) if not _PLAIN_DECIMAL.fullmatch(cell)), default=0
+    )
+    if n_labels > min(10, width - 1):
+        return None
+    from gridrun.data.number_scan import scan  # Numba takes a while to load.
+
+    # GDSC's second column holds titles, and the first of them may be blank.
+    n_labels += n_labels == 1 and not row[1]
+    return scan(np.frombuffer(body, np.uint8), delimiter, n_labels, width - n_labels)
 
 
 def _first_lines(content: pa.Buffer) -> list[bytes]:
-    head = io.TextIOWrapper(io.BytesIO(memoryview(content)[:HEAD_BYTES]), "latin-1", newline="")
+    head = io.TextIOWrapper(pa.BufferReader(content[:HEAD_BYTES]), "latin-1", newline="")
     return [line.encode("latin-1") for line in islice(head, HEAD_ROWS)]  # Byte for byte.
 
 
@@ -145,8 +173,7 @@ def _usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
 
 
 def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
-    width, count = _usual_width([row for row in rows if len(row) > 1])
-    return count if width else 0
+    return _usual_width([row for row in rows if len(row) > 1])[1]
 
 
 def _parse_body(

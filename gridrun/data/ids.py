@@ -10,6 +10,8 @@ _SCIENTIFIC = re.compile(r"\d(?:\.(\d+))?([eE])\+(0\d)")
 def normalise_id(value: object) -> str:
     """The text of an id: 1047, 1047.0, "1047" and " 1047.0" are all "1047"."""
     text = str(value).strip()
+    if not text[:1].isdecimal() or text.isdecimal():
+        return text
     if _GROUPED.fullmatch(text):
         return text.replace(",", "")
     if whole := _WHOLE.fullmatch(text):

@@ -160,7 +160,11 @@ def _note_range(table: Table, source: Input, values: NDArray[np.float64]) -> Non
     column = table.find(["MAX_CONC", "MAX_CONC_MICROMOLAR"])
     if column is None or source.spec.measure.casefold() != "ln_ic50":
         return
-    highest = table.numbers(column)
+    try:
+        highest = table.numbers(column)
+    except InputError:  # It serves only this remark, so it should not stop a run.
+        source.findings.say(f"could not read {table.header[column]} as numbers")
+        return
     known = np.isfinite(values) & (highest > 0)
     if known.any():
         share = np.mean(values[known] > np.log(highest[known]))

@@ -32,13 +32,17 @@ def fold_header(name: str) -> str:
 
 @dataclass
 class Table:
-    """Columns under their headers. `rows` holds each row's number in the file."""
+    """Columns under their headers. `rows` holds each row's number in the file.
+
+    `block`, if there is one, is the memory of the last columns, with one row for each.
+    """
 
     path: Path
     header: list[str]
     columns: list[pa.ChunkedArray]
     rows: NDArray[np.intp]
     decimal_comma: bool | None = None
+    block: NDArray[np.float64] | None = None
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -104,6 +108,9 @@ class Table:
     ) -> tuple[list[int], NDArray[np.float64]]:
         """Those of `columns` that hold numbers, and their values with one row for each."""
         columns = [at for at in columns if fold_header(self.header[at]) != "genetitle"]
+        width = len(self.header)
+        if self.block is not None and columns == list(range(width - len(self.block), width)):
+            return columns, self.block
         kept: list[int] = []
         values = np.empty((len(columns), len(self.rows)))
         for column in columns:
