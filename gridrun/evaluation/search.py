@@ -25,7 +25,7 @@ Metric = Literal["mse", "balanced_mse"]
 Scores = dict[str, Floats]
 
 PATH_POINTS = 20
-# One candidate in this many goes on to the next stage.
+# To go on to the next stage, a candidate must be in this top fraction of those before it.
 HALVING_RATE = 4
 
 
@@ -114,7 +114,7 @@ class Search:
                 candidate.seconds += held_out.seconds
                 ranked.append((float(candidate.scores[self.metric].min()), trial, candidate))
             running = []
-            # Best first: the pruner compares a trial with those that reported before it.
+            # The pruner compares a trial with earlier ones, so of one batch only the best goes on.
             for value, trial, candidate in sorted(ranked, key=lambda entry: entry[0]):
                 if stage == last:
                     study.tell(trial, value)

@@ -1,0 +1,69 @@
+"""Helpers that tests of several packages share."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+import gridrun
+from gridrun.errors import CannotExist
+from gridrun.evaluation.sharing import LocalFits
+from gridrun.evaluation.trial import run_trial
+from gridrun.store.tables import SCHEMAS, SKIPPED
+
+ROOT = Path(__file__).parents[1]
+GRID = {"drugs": [1, 2], "reducers": ["correlation", "pca"], "k": [2, 5], "learners": "elastic_net"}
+
+
+def write_experiment(folder, data, name="experiment.yaml", **sections):
+    path = folder / name
+    path.write_text(yaml.safe_dump({"data": data, "grid": GRID} | sections))
+    return path
+
+
+def run_in_process(study, keys, writer, *_):
+    """Stands in for the Ray driver where a test is about what surrounds it."""
+    shared = LocalFits()
+    for key in keys:
+        try:
+            writer.add(key.columns(), run_trial(study, key, shared))
+        except CannotExist as reason:
+            writer.add_failure(key.columns(), SKIPPED, str(reason))
+        writer.flush()
+
+
+def assert_same_tables(folder, other):
+    """Through SQL and as plain parquet, apart from timings."""
+    for table in SCHEMAS:
+        ours, theirs = (
+            gridrun.load(f)[table].drop(columns="seconds", errors="ignore") for f in (folder, other)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=table)
+        assert len(pd.read_parquet(folder / table)) == len(theirs), table
+
+
+def start_gridrun(*arguments, before=(), **options):
+    return subprocess.Popen(
+        [*before, sys.executable, "-m", "gridrun", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        env=os.environ | options.pop("env", {}),
+        **options,
+    )
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+
+
+def n_finished(folder):
+    return gridrun.load(folder).status().finished if (folder / "manifest.json").exists() else 0
