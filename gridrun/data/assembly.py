@@ -1,11 +1,12 @@
 """Call the reader of each input, and make a panel of what they return."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrun.data import alignment, per_line, prior_knowledge
 from gridrun.data.expression import read_expression, read_gene_ids
@@ -14,6 +15,8 @@ from gridrun.data.formats import Input
 from gridrun.data.panel import Panel
 from gridrun.data.response import Screen, read_response
 from gridrun.data.spec import DataSpec
+from gridrun.data.table import fold_header
+from gridrun.errors import InputError, suggest
 
 
 def assemble(spec: DataSpec, paths: Mapping[str, Sequence[Path]]) -> tuple[Panel, list[str]]:
@@ -32,6 +35,7 @@ def assemble(spec: DataSpec, paths: Mapping[str, Sequence[Path]]) -> tuple[Panel
     genes = set(features[: types.count("expression")])
     annotations |= _read_gene_annotations(inputs, genes)
     annotations |= _read_drug_annotations(single, screen)
+    _check_own_headers(spec, single.values())
 
     position = {line: column for column, line in enumerate(screen.lines.ids)}
     responses = screen.values.take([position[line] for line in cell_lines], axis=1)
@@ -114,6 +118,16 @@ def _read_drug_annotations(inputs: Mapping[str, Input], screen: Screen) -> dict[
     return annotations
 
 
+def _check_own_headers(spec: DataSpec, inputs: Iterable[Input]) -> None:
+    """Refuse a misspelt header, in place of which a usual one has been read."""
+    headers = [name for source in inputs for name in source.headers]
+    for key, name in spec.columns.model_dump(exclude_none=True).items():
+        if fold_header(name) not in map(fold_header, headers):
+            raise InputError(
+                f"data.columns.{key}: no file has a column {name!r}.{suggest(name, headers)}"
+            )
+
+
 def _drug_names(screen: Screen) -> dict[str, str]:
     known = screen.drug_facts.get("name", {})
     return {drug: known.get(drug, drug) for drug in screen.drug_ids}
@@ -125,7 +139,9 @@ def _details(
     return {name: [facts.get(name, {}).get(each) or None for each in ids] for name in names}
 
 
-def _summary(names: Mapping[str, str], responses: np.ndarray, types: Sequence[str]) -> Findings:
+def _summary(
+    names: Mapping[str, str], responses: NDArray[np.float64], types: Sequence[str]
+) -> Findings:
     summary = Findings("together", "the lines present in every file")
     features = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in Counter(types).items())
     summary.say(

@@ -12,7 +12,6 @@ from gridrun.data.lines import (
     Block,
     Lines,
     id_columns,
-    is_row_number,
     label_column,
     line_headers,
     line_ids,
@@ -87,7 +86,7 @@ def read_matrix(source: Input, table: Table, lines: Lines) -> Block:
     labels = table.find(gene_headers(spec))
     labels = label_column(table) if labels is None else labels
     names = gene_names(table, labels)
-    others = [c for c in range(len(table.header)) if c != labels and not is_row_number(table, c)]
+    others = [c for c in range(len(table.header)) if c != labels]
     columns, values = table.matrix(others, source.findings)
     return Block({"id": line_ids([table.header[column] for column in columns])}, names, values)
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -39,6 +39,7 @@ class Input:
     path: Path
     spec: DataSpec
     findings: Findings
+    headers: list[str] = field(default_factory=list)  # Those that `table` has found.
 
     def table(self, expected: Names, member: str = "") -> Table:
         """Read it. A row that holds one of the `expected` names is the header."""
@@ -51,6 +52,7 @@ class Input:
         else:
             table = _read_delimited(self.path, content, names)
         table.header = [" ".join(name.split()) for name in table.header]
+        self.headers.extend(table.header)
         if self.spec.decimal_comma is not None:
             table.decimal_comma = self.spec.decimal_comma
         return _without_padding(table, self.findings)
@@ -63,8 +65,7 @@ def _without_padding(table: Table, findings: Findings) -> Table:
         for position, column in enumerate(table.columns)
         if table.header[position] or column.null_count < len(column)
     ]
-    table.header = [table.header[position] for position in used]
-    table.columns = [table.columns[position] for position in used]
+    table = table.select(used)
     filled = np.zeros(len(table.rows), dtype=bool)
     for column in table.columns:
         filled |= column.is_valid().to_numpy()
@@ -73,7 +74,7 @@ def _without_padding(table: Table, findings: Findings) -> Table:
     if not filled.any():
         raise InputError(f"{table.path} has no rows of data. Check that it is the right file.")
     last = int(np.flatnonzero(filled)[-1])
-    if _FOOTER.fullmatch(str(table.columns[0][last])):
+    if filled.sum() > 1 and _FOOTER.fullmatch(str(table.columns[0][last])):
         findings.say(f"ignored the totals in row {table.rows[last]}")
         filled[last] = False
     return table.keep(filled)
@@ -88,8 +89,12 @@ def _named_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int | None:
 
 
 def _header_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int:
-    """The row of headers: titles above it fill at most half of a row's cells."""
+    """The row of headers: a title is half empty, or set apart and of another width."""
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    width = _usual_width(rows)[0]
+    for index, row in enumerate(rows[:-1]):
+        if not any(rows[index + 1]) and not width - 1 <= len(row) <= width:
+            filled[index] = 0
     full = [index for index, cells in enumerate(filled) if 2 * cells > max(filled)]
     named = _named_row([rows[index] for index in full], expected)
     return full[named or 0] if full else 0
@@ -223,7 +228,9 @@ def _parse_body(
 def _read_workbook(path: Path, content: pa.Buffer, expected: set[str], findings: Findings) -> Table:
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        ]
     except python_calamine.CalamineError as error:
         raise InputError(f"{path} is not a readable workbook ({error}). Save it again.") from None
     heads = [

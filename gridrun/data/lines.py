@@ -154,13 +154,8 @@ def id_columns(table: Table, spec: DataSpec) -> dict[str, int]:
 
 def label_column(table: Table) -> int:
     """The column that names a matrix's rows when no header says so: the first but row numbers."""
-    numbered = is_row_number(table, 0) and len(table.header) > 2
+    numbered = table.is_unnamed(0) and len(table.header) > 2 and table.text(0)[0] in ("0", "1")
     return int(numbered and not all(map(_is_number, table.text(1))))
-
-
-def is_row_number(table: Table, column: int) -> bool:
-    unnamed = not table.header[column] or table.header[column].startswith("Unnamed:")
-    return unnamed and table.text(column)[0] in ("0", "1")
 
 
 def _is_number(text: str) -> bool:
@@ -168,13 +163,9 @@ def _is_number(text: str) -> bool:
 
 
 def row_keys(table: Table, spec: DataSpec) -> tuple[dict[str, list[str]], list[int]]:
-    """The ids of a table with one line in each row, and its other named columns."""
+    """The ids of a table with one line in each row, and its other columns."""
     columns = id_columns(table, spec) or {"id": label_column(table)}
-    others = [
-        column
-        for column, name in enumerate(table.header)
-        if column not in columns.values() and name and not is_row_number(table, column)
-    ]
+    others = [column for column in range(len(table.header)) if column not in columns.values()]
     return {kind: line_ids(table.ids(column)) for kind, column in columns.items()}, others
 
 

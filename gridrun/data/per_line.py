@@ -28,11 +28,8 @@ def read_calls(source: Input, lines: Lines, kind: str) -> Block:
     table = source.table([*line_headers(spec), *gene_headers(spec)])
     gene = table.find(gene_headers(spec))
     if gene is None or not id_columns(table, spec):
-        factors = [at for at, name in enumerate(table.header) if _FACTOR.fullmatch(name)]
-        for column in reversed(factors):
-            del table.header[column], table.columns[column]
-        table = Table(table.path, table.header, table.columns, table.rows, table.decimal_comma)
-        block = read_matrix(source, table, lines)
+        calls = [at for at, name in enumerate(table.header) if not _FACTOR.fullmatch(name)]
+        block = read_matrix(source, table.select(calls), lines)
         block.names = _of_kind(block.names, kind, source)
     elif kind == "mutation":
         block = _mutation_list(table, source, gene)

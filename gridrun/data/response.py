@@ -15,7 +15,6 @@ from gridrun.data.lines import (
     PUBLIC_ID,
     Lines,
     id_columns,
-    is_row_number,
     line_headers,
     line_ids,
     row_keys,
@@ -64,7 +63,7 @@ def drug_name_headers(spec: DataSpec) -> list[str | None]:
 def read_response(source: Input) -> Screen:
     spec = source.spec
     headers, meaning = _MEASURES.get(
-        spec.measure.casefold(), ((spec.measure,), f"{spec.measure}, of unknown unit and direction")
+        spec.measure, ((spec.measure,), f"{spec.measure}, of unknown unit and direction")
     )
     drug_headers = [*drug_id_headers(spec), *drug_name_headers(spec)]
     table = source.table([*line_headers(spec), *drug_headers, *headers])
@@ -158,7 +157,7 @@ def _drug_names(table: Table, drugs: list[str], names: list[str]) -> dict[str, s
 
 def _note_range(table: Table, source: Input, values: NDArray[np.float64]) -> None:
     column = table.find(["MAX_CONC", "MAX_CONC_MICROMOLAR"])
-    if column is None or source.spec.measure.casefold() != "ln_ic50":
+    if column is None or source.spec.measure != "ln_ic50":
         return
     try:
         highest = table.numbers(column)
@@ -188,9 +187,7 @@ def _read_wide(table: Table, source: Input) -> Screen:
         drugs = table.ids(label)
         _refuse_repeats(table, drugs)
         labels = (label, name_column)
-        others = [
-            c for c in range(len(table.header)) if c not in labels and not is_row_number(table, c)
-        ]
+        others = [c for c in range(len(table.header)) if c not in labels]
         columns, values = table.matrix(others, source.findings)
         keys, values = {"id": line_ids([table.header[column] for column in columns])}, values.T
         rows = np.repeat(table.rows, len(columns))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
@@ -27,6 +28,10 @@ def _release_or_path(value: Any, info: ValidationInfo) -> str | Path:
     if isinstance(value, str) and _RELEASE.fullmatch(value):
         return value
     return _PATH.validate_python(value, context=info.context)
+
+
+def _measure(name: str) -> str:
+    return name.lower() if name.lower() in ("ln_ic50", "auc") else name
 
 
 def _listed(value: Any) -> Any:
@@ -57,7 +62,7 @@ class DataSpec(Section):
 
     expression: Source
     response: Source
-    measure: str = "ln_ic50"
+    measure: Annotated[str, AfterValidator(_measure)] = "ln_ic50"
     dataset: str | None = None
 
     mutations: Source | None = None

@@ -17,6 +17,7 @@ from gridrun.data.ids import normalise_id
 from gridrun.errors import InputError, name_some
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "."})
+_BLANK_HEADER = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _DECIMAL_COMMA = r"^\s*[+-]?\d*,\d+([eE][+-]?\d+)?\s*$"
 _GROUPED = r"^\s*[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*$"
@@ -75,8 +76,20 @@ class Table:
             )
         return column
 
+    def is_unnamed(self, column: int) -> bool:
+        """Whether the header is blank, or what pandas or readr put in place of a blank."""
+        return bool(_BLANK_HEADER.fullmatch(self.header[column]))
+
     def place(self, row: int, column: int) -> str:
         return f"{self.path}, row {self.rows[row]}, column {self.header[column] or column + 1!r}"
+
+    def select(self, positions: Sequence[int]) -> "Table":
+        """The columns at these increasing positions."""
+        if len(positions) == len(self.header):
+            return self
+        header = [self.header[at] for at in positions]
+        columns = [self.columns[at] for at in positions]
+        return Table(self.path, header, columns, self.rows, self.decimal_comma)
 
     def keep(self, mask: NDArray[np.bool_]) -> "Table":
         """The rows where `mask` is true."""
@@ -108,6 +121,9 @@ class Table:
     ) -> tuple[list[int], NDArray[np.float64]]:
         """Those of `columns` that hold numbers, and their values with one row for each."""
         columns = [at for at in columns if fold_header(self.header[at]) != "genetitle"]
+        unnamed = [at + 1 for at in columns if self.is_unnamed(at)]
+        findings.name("ignored {} with no header", "column", unnamed)
+        columns = [at for at in columns if not self.is_unnamed(at)]
         width = len(self.header)
         if self.block is not None and columns == list(range(width - len(self.block), width)):
             return columns, self.block
