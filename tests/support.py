@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-import pandas as pd
+import pyarrow.parquet as pq
 import yaml
 
 import gridrun
@@ -37,13 +37,14 @@ def run_in_process(study, keys, writer, *_):
 
 
 def assert_same_tables(folder, other):
-    """Through SQL and as plain parquet, apart from timings."""
-    for table in SCHEMAS:
+    """As any parquet reader sees them, apart from timings and the order of rows."""
+    for table, schema in SCHEMAS.items():
+        columns = [name for name in schema.names if name != "seconds"]
+        order = [(name, "ascending") for name in columns]
         ours, theirs = (
-            gridrun.load(f)[table].drop(columns="seconds", errors="ignore") for f in (folder, other)
+            pq.read_table(f / table, columns=columns).sort_by(order) for f in (folder, other)
         )
-        pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=table)
-        assert len(pd.read_parquet(folder / table)) == len(theirs), table
+        assert ours.equals(theirs), table
 
 
 def start_gridrun(*arguments, before=(), **options):

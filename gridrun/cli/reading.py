@@ -58,4 +58,9 @@ def summary(now: "Status") -> str:
     return (
         f"{state}: {now.finished:,} of {now.planned:,} trials finished ({now.models:,} models), "
         f"{now.skipped:,} skipped, {now.failed:,} failed, {now.remaining:,} to go."
+        + (
+            f" {now.warned:,} had a fit that did not converge: see trials.warning."
+            if now.warned
+            else ""
+        )
     )

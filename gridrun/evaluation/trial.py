@@ -2,10 +2,12 @@
 
 import math
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.reduction import Reduction, reductions
@@ -24,7 +26,11 @@ def run_trial(study: Study, key: TrialKey, shared: SharedFits) -> Rows:
     screen = study.screen(key.drug_id, key.repeat)
     fitted = reductions(study, key, shared)
     started = time.perf_counter()
-    draws = [tune(study, key, rounds, draw, shared) for draw, rounds in enumerate(fitted)]
+    # Nobody sees a worker's output, so what a learner warns of goes into the table.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", ConvergenceWarning)
+        draws = [tune(study, key, rounds, draw, shared) for draw, rounds in enumerate(fitted)]
     seconds = time.perf_counter() - started
 
     winners = {metric: _over_draws(draws, metric) for metric in draws[0].winners}
@@ -39,6 +45,7 @@ def run_trial(study: Study, key: TrialKey, shared: SharedFits) -> Rows:
         "n_features": winner.features.sizes[TEST],
         "n_models": sum(draw.n_models for draw in draws),
         "seconds": seconds,
+        "warning": str(caught[0].message) if caught else None,
     }
     return {
         "trials": _columns([summary]),

@@ -18,7 +18,8 @@ class ScaledPCA(Reducer):
     """Project on the first `k` principal components of the features scaled to unit variance.
 
     This is R's `prcomp(X, scale.=TRUE)`, without whitening. It decomposes the lines' Gram matrix,
-    which is small however many genes there are, and suits up to a few thousand lines.
+    which is small however many genes there are, and suits up to a few thousand lines. It keeps a
+    reference to the fitting data, which must not change while it is in use.
     """
 
     def __init__(self, k: Count | None = None) -> None:
@@ -49,6 +50,18 @@ class ScaledPCA(Reducer):
         return rank
 
     def _transform(self, X: Submatrix, k: int) -> Floats:
+        fitted = self.fitting_
+        if X.matrix is not fitted.matrix or not np.array_equal(X.columns, fitted.columns):
+            return self._project(X, k)
+        # The fitting lines' scores are the scaled eigenvectors, so only the others cost anything.
+        scores = np.empty((len(X.matrix), k))
+        eigenvalues = self.explained_variance_[:k] * (fitted.shape[0] - 1)
+        scores[fitted.rows] = self.weights_[:, :k] * eigenvalues
+        if len(others := np.setdiff1d(X.rows, fitted.rows)):
+            scores[others] = self._project(Submatrix(X.matrix, others, X.columns), k)
+        return scores[X.rows]
+
+    def _project(self, X: Submatrix, k: int) -> Floats:
         similarity = np.zeros((X.shape[0], self.fitting_.shape[0]))
         for new, fitting in zip(self._scaled(X), self._scaled(self.fitting_), strict=True):
             similarity += new @ fitting.T

@@ -19,7 +19,7 @@ ORDER = [*KEY, "metric", "rank", "cell_line", "params", "feature", "draw", "fold
 STATUS = f"""
     SELECT count(*), count(trials.trial_id),
         count(*) FILTER (kind = '{SKIPPED}'), count(*) FILTER (kind <> '{SKIPPED}'),
-        coalesce(sum(n_models), 0)
+        count(warning), coalesce(sum(n_models), 0)
     FROM planned LEFT JOIN trials USING (trial_id) LEFT JOIN failures USING (trial_id)
 """
 
@@ -32,6 +32,7 @@ class Status:
     finished: int
     skipped: int
     failed: int
+    warned: int
     models: int
     running: bool
 

@@ -59,6 +59,7 @@ RESULTS = {
         n_features=WHOLE,
         n_models=WHOLE,
         seconds=REAL,
+        warning=TEXT,
     ),
 }
 

@@ -75,8 +75,13 @@ def _embedded(cpus: int | None) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ):
-        # Despite its name, this variable selects loopback on Linux too.
-        inherited = {janitor.MARKER: scratch, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        inherited = {
+            janitor.MARKER: scratch,
+            # Or a process that sets its title would overwrite the marker.
+            "SPT_NOENV": "1",
+            # Despite its name, this selects loopback on Linux too.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
         try:
             with (
                 patch.dict(os.environ, ONE_THREAD | inherited),

@@ -16,13 +16,12 @@ MARKER = "GRIDRUN_RAY_SCRATCH"
 PATIENCE_SECONDS = 5
 
 
-def _marked(scratch: str) -> set[psutil.Process]:
-    """With their children, because a worker overwrites its environment to set its title."""
-    found = set()
+def _marked(scratch: str) -> list[psutil.Process]:
+    found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             if process.environ().get(MARKER) == scratch:
-                found |= {process, *process.children(recursive=True)}
+                found.append(process)
     return found
 
 

@@ -55,6 +55,12 @@ def test_pca_matches_scikit_learn_on_held_out_lines(shape):
     assert_allclose(ours * np.sign(ours[0] * expected[0]), expected, atol=1e-8)
 
 
+def test_pca_scores_do_not_depend_on_where_the_rows_are_stored():
+    X, _ = panel()
+    pca = ScaledPCA(9).fit(Submatrix(X, np.arange(5, 35), np.arange(600)))
+    assert_allclose(pca.transform(X), pca.transform(X.copy()), atol=1e-10)
+
+
 def test_random_draws_follow_the_seed():
     X, _ = panel()
     first, again, other = (RandomFeatures(random_state=s).fit(X).order_ for s in (1, 1, 2))
