@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
     from gridrun.store.results import Results
 
+ExperimentFile = Annotated[Path, typer.Argument(metavar="EXP.yaml", help="The experiment file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in split.seed=1."),
+]
 Out = Annotated[
     str | None, typer.Option(metavar="DIR", help="The run folder. [default: runs/NAME]")
 ]
@@ -58,12 +63,9 @@ def demo(out: Out = None, cpus: Cpus = None) -> None:
 
 
 def run(
-    experiment: Annotated[Path, typer.Argument(metavar="EXP.yaml", help="The experiment file.")],
+    experiment: ExperimentFile,
     out: Out = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in split.seed=1."),
-    ] = None,
+    overrides: Overrides = None,
     cpus: Cpus = None,
     address: Address = None,
     dry_run: Annotated[

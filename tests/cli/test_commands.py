@@ -138,6 +138,14 @@ def test_a_wrong_argument_gets_one_line(run, cli, arguments, named):
     assert named in error
 
 
+def test_data_commands_list_releases_and_check_files(cli, data, tmp_path):
+    assert "gdsc2@25Feb20" in cli("data", "fetch")[1]
+    status, _, error = cli("data", "fetch", "gdsc2@25Feb2")
+    assert (status, "Did you mean 'gdsc2@25Feb20'" in error) == (2, True)
+    status, out, _ = cli("data", "check", write_experiment(tmp_path, data))
+    assert (status, "120 lines" in out, "100 genes" in out) == (0, True, True)
+
+
 def test_reading_results_loads_no_heavy_library(run):
     run()
     script = (
