@@ -21,13 +21,16 @@ PACKAGES = (
 
 @dataclass(frozen=True)
 class Manifest:
-    """
+    """The content of manifest.json.
+
     Attributes
     ----------
     experiment : dict
         The experiment that ran last, with every default filled in. `resume` runs this one.
     settings, hashes : dict
         Every fixed setting and label, and the hash of every input, that the folder has used.
+    inputs_used : list of str
+        The inputs that have shaped a result, and so may not change.
     notes : list of str
         What the readers said of the inputs.
     """
@@ -35,6 +38,7 @@ class Manifest:
     experiment: dict[str, Any]
     settings: dict[str, Any]
     hashes: dict[str, str]
+    inputs_used: list[str]
     notes: list[str]
     packages: dict[str, str] = field(default_factory=lambda: {p: version(p) for p in PACKAGES})
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
@@ -69,7 +73,8 @@ class Manifest:
             f"{name} was {json.dumps(old)} and is now {json.dumps(self.settings[name])}"
             for name, old in _changed(earlier.settings, self.settings).items()
         ]
-        if changed := list(_changed(earlier.hashes, self.hashes)):
+        used = {name: earlier.hashes[name] for name in earlier.inputs_used}
+        if changed := list(_changed(used, self.hashes)):
             differences.append(f"the data differs in {', '.join(changed)}")
         if differences:
             raise InputError(
@@ -80,6 +85,7 @@ class Manifest:
             self,
             settings=earlier.settings | self.settings,
             hashes=earlier.hashes | self.hashes,
+            inputs_used=sorted({*earlier.inputs_used, *self.inputs_used}),
             created=earlier.created,
         )
 

@@ -143,7 +143,13 @@ def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: P
 def _manifest(plan: Plan, folder: Path) -> Manifest:
     """Raises `InputError` when the folder holds trials that the plan's cannot stand beside."""
     panel, experiment = plan.study.panel, plan.experiment
-    manifest = Manifest(experiment.model_dump(mode="json"), plan.settings, panel.hashes, plan.notes)
+    manifest = Manifest(
+        experiment.model_dump(mode="json"),
+        plan.settings,
+        panel.hashes,
+        plan.inputs_used,
+        plan.notes,
+    )
     if (folder / manifests.FILE).exists():
         return manifest.following(Manifest.read(folder), folder)
     return manifest

@@ -83,6 +83,14 @@ def test_a_change_that_would_mix_results_is_refused(run, data, tmp_path, overrid
     assert (tmp_path / FOLDER / "manifest.json").read_bytes() == manifest
 
 
+def test_an_annotation_may_change_until_a_reducer_has_read_it(run, all_data):
+    first, second = (f"data.pathways={all_data[key]}" for key in ("pathways", "signatures"))
+    assert run(first)[0] == 0
+    assert run(second, "grid.reducers=pasl", "grid.k=2")[0] == 0
+    status, _, error = run(first)
+    assert (status, "the data differs in pathways" in error) == (2, True)
+
+
 def test_a_moved_folder_resumes_without_its_input_files(run, cli, data, tmp_path):
     shutil.copy(data["expression"], "copy.txt")
     run("data.expression=copy.txt")
