@@ -27,10 +27,8 @@ class LineSpace:
 
     def fit_transform(self, X: Submatrix) -> Floats:
         self.pca = ScaledPCA().fit(X)
-        variances = self.pca.explained_variance_
-        self.scale = math.sqrt(variances.mean())
-        # The fitting lines' scores follow from the eigenvectors, with no second pass over X.
-        return self.pca.weights_ * (variances * (X.shape[0] - 1) / self.scale)
+        self.scale = math.sqrt(self.pca.explained_variance_.mean())
+        return self.transform(X)
 
     def transform(self, X: Submatrix) -> Floats:
         return self.pca.transform(X) / self.scale

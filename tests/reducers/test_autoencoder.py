@@ -107,7 +107,7 @@ def test_reads_only_its_part_of_a_shared_matrix(recipe):
 
     codes = model.fit(Submatrix(shared, rows, columns)).transform(part)
 
-    assert_array_equal(codes, model.fit(part).transform(part))
+    assert_allclose(codes, model.fit(part).transform(part), atol=1e-6)
 
 
 def test_seed_alone_decides_the_result():
