@@ -179,7 +179,13 @@ def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
         if bounds.steps > MAX_STEPS:
             raise InputError(f"{name} has {bounds.steps:,} steps; the limit is {MAX_STEPS:,}.")
         given = list(_range(method, method.aliases.get(name, name), bounds).points(bounds.steps))
-    values = [_plain(method, name, v) for v in (given if isinstance(given, list) else [given])]
+    try:
+        # A list is one value where the option takes one, as a network's widths do.
+        values = [_plain(method, name, given)]
+    except InputError:
+        if not isinstance(given, list):
+            raise
+        values = [_plain(method, name, value) for value in given]
     if not values:
         raise InputError(f"{name} lists no value.")
     distinct = {repr(value): value for value in values}.values()

@@ -70,6 +70,14 @@ def test_an_experiment_survives_its_own_dump(data):
     assert parse_experiment(experiment.model_dump(mode="json")) == experiment
 
 
+@pytest.mark.parametrize(("widths", "n_values"), [([8, 4], 1), ([[8, 4], [8]], 2)])
+def test_an_option_that_is_a_list_is_searched_as_a_list_of_lists(data, widths, n_values):
+    grid = GRID | {"learners": {"multi_omics_net": {"widths": widths}}}
+    [learner] = parse_experiment({"data": data, "grid": grid}).learners.values()
+    assert [8, 4] in learner.options["widths"]
+    assert len(learner.options["widths"]) == n_values
+
+
 def test_blocks_are_united_and_drugs_are_found_by_id_or_name(data, tmp_path):
     blocks = [GRID | {"drugs": [1.0, "simudrug-2"]}, GRID | {"drugs": "2", "k": [5, 6]}]
     trials = planned(data, tmp_path, blocks)
