@@ -5,20 +5,17 @@
 # - The elastic nets have the paper's grids, and the forests a few of its points.
 # - The two data-driven selections run on a sample of the drugs, with less effort.
 data:
-  # Of the two expression subsets, this one holds BRAF.
-  expression: ../data/gdsc/sanger1018_brainarray_ensemblgene_rma.subset.txt.gz
-  genes: ../data/ids/gene_identifiers_20191101.csv.gz
-  response: ../data/gdsc/GDSC1_v17_auc.csv.gz
+  expression: gdsc-expression@v17
+  genes: cmp-genes@20191101
+  response: gdsc1@v17          # The paper's v17.3 has no pinned address; name the file if you have it.
   measure: auc
-  mutations: ../data/gdsc/genomic_features_v17.csv.gz
-  copy_number: ../data/gdsc/genomic_features_v17.csv.gz
-  tissues: ../data/gdsc/genomic_features_v17.csv.gz
-  segments: ../data/gdsc/cna_segments_pancan.csv
-  compounds: ../data/gdsc/Screened_Compounds_v17.csv
-  pathways: ../data/genesets/ReactomePathways.gmt
-  signatures:
-    - ../data/genesets/h.all.v7.1.symbols.gmt
-    - ../data/genesets/c6.all.v7.1.symbols.gmt
+  mutations: gdsc-features@v17
+  copy_number: gdsc-features@v17
+  tissues: gdsc-features@v17
+  segments: gdsc-features@v17  # Only each segment's driver genes; a table of segments gives them all.
+  compounds: gdsc-compounds@8.5
+  pathways: reactome@98
+  signatures: [msigdb-hallmark@7.1, msigdb-oncogenic@7.1]
 
 grid:
   # OT, PG, OT+S and PG+S

@@ -19,7 +19,9 @@ FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 5, 120
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self.console = Console(stderr=True, quiet=quiet)
-        self.total = self.done = self.failed = self._before = 0
+        self.total = self.done = self.failed = 0
+        # The rate counts from the first trial to end, which waited for Ray and the compiler.
+        self._first: tuple[int, float] | None = None
         self._started = self._shown = time.monotonic()
         self._live: Live | None = None
 
@@ -28,7 +30,7 @@ class Progress:
 
     @contextmanager
     def counting(self, done: int, total: int) -> Iterator[None]:
-        self.total, self.done, self._before = total, done, done
+        self.total, self.done = total, done
         self._started = self._shown = time.monotonic()
         if self.console.is_terminal or self.console.is_jupyter:
             self._live = Live(self._bar(), console=self.console, auto_refresh=False, transient=True)
@@ -37,6 +39,7 @@ class Progress:
 
     def advance(self, failed: bool) -> None:
         self.done += 1
+        self._first = self._first or (self.done, time.monotonic())
         self.failed += failed
 
     def refresh(self) -> None:
@@ -58,8 +61,8 @@ class Progress:
         words = [f"{self.done:,}/{self.total:,} trials"]
         if self.failed:
             words.append(f"{self.failed:,} failed")
-        if self.done > self._before:
-            rate = (self.done - self._before) / (time.monotonic() - self._started)
+        if self._first and self.done > self._first[0]:
+            rate = (self.done - self._first[0]) / (time.monotonic() - self._first[1])
             words.append(f"{rate:.1f}/s" if rate >= 1 else f"{rate * 60:.1f}/min")
             words.append(f"{timedelta(seconds=round((self.total - self.done) / rate))} left")
         return ", ".join(words)

@@ -5,14 +5,14 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
+from benchmarks.papers import local_data
 from gridrun.data.loading import load_panel
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.sharing import LocalFits
 from gridrun.evaluation.trial import run_trial
 from gridrun.experiment.plan import make_plan
-from gridrun.experiment.reading import parse_experiment
+from gridrun.experiment.reading import read_experiment
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.target_matching import TargetMatcher
 from tests.support import ROOT
@@ -22,8 +22,8 @@ DABRAFENIB, LINIFANIB, ERLOTINIB = "1373", "277", "1"
 
 @pytest.fixture(scope="module")
 def study(real_data):
-    text = (ROOT / "experiments" / "koras2020.yaml").read_text().replace("../data/", "data/")
-    experiment = parse_experiment(yaml.safe_load(text), ["grid.drugs=[1]"], real_data)
+    overrides = [*local_data("koras2020"), "grid.drugs=[1]"]
+    experiment = read_experiment(ROOT / "experiments" / "koras2020.yaml", overrides)
     return make_plan(experiment, load_panel(experiment.data)).study
 
 
