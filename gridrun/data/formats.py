@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
-from numpy.typing import NDArray
 
 from gridrun.data.files import not_utf8, read_bytes
 from gridrun.data.findings import Findings
@@ -25,9 +24,9 @@ from gridrun.errors import InputError
 MAX_COLUMNS = 500_000
 HEAD_ROWS = 30
 HEAD_BYTES = 1 << 24
-SCAN_BYTES = 200_000_000
-SCAN_COLUMNS = 100
-_PLAIN_DECIMAL = re.compile(r"|NA|-?[\d.]{1,17}")
+BLOCK_BYTES = 1 << 24
+MATRIX_COLUMNS = 200
+LABEL_COLUMNS = 10
 DELIMITERS = "\t;,| "
 _FOOTER = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 
@@ -51,6 +50,7 @@ class Input:
             table = _read_parquet(self.path, content)
         else:
             table = _read_delimited(self.path, content, names)
+        pa.default_memory_pool().release_unused()  # The parser's memory serves the next copy.
         table.header = [" ".join(name.split()) for name in table.header]
         self.headers.extend(table.header)
         if self.spec.decimal_comma is not None:
@@ -129,32 +129,14 @@ def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table
         header = [*header, ""] if trailing else ["", *header]
     _check_width(path, len(header))
     body = content[sum(map(len, raw_lines[: ends[start]])) :]
-    block = None
-    if scanned := _scan_matrix(body, delimiter, rows[start + 1 :], len(header)):
-        body, block = pa.py_buffer(scanned[0]), scanned[1]
-    numeric = [] if block is None else [pa.chunked_array([values]) for values in block]
-    columns = _parse_body(path, body, delimiter, len(header) - len(numeric), ends[start]) + numeric
+    # Ids keep their spelling (007), so only the bulk of a wide table is parsed as numbers here.
+    texts = [
+        at < LABEL_COLUMNS or len(header) < MATRIX_COLUMNS or fold_header(name) in expected
+        for at, name in enumerate(header)
+    ]
+    columns = _parse_body(path, body, delimiter, texts, ends[start])
     numbers = ends[start] + 1 + np.arange(len(columns[0]) if columns else 0)
-    return Table(path, header, columns, numbers, True if delimiter == ";" else None, block)
-
-
-def _scan_matrix(
-    body: pa.Buffer, delimiter: str, first_rows: list[list[str]], width: int
-) -> tuple[bytes, NDArray[np.float64]] | None:
-    """Split a large file that starts as a matrix of plain decimals into labels and numbers."""
-    if body.size < SCAN_BYTES or width < SCAN_COLUMNS or not first_rows:
-        return None
-    row = first_rows[0]
-    n_labels = 1 + max(
-        (at for at, cell in enumerate(row) if not _PLAIN_DECIMAL.fullmatch(cell)), default=0
-    )
-    if n_labels > min(10, width - 1):
-        return None
-    from gridrun.data.number_scan import scan  # Numba takes a while to load.
-
-    # GDSC's second column holds titles, and the first of them may be blank.
-    n_labels += n_labels == 1 and not row[1]
-    return scan(np.frombuffer(body, np.uint8), delimiter, n_labels, width - n_labels)
+    return Table(path, header, columns, numbers, True if delimiter == ";" else None)
 
 
 def _first_lines(content: pa.Buffer) -> list[bytes]:
@@ -182,11 +164,14 @@ def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _parse_body(
-    path: Path, body: pa.Buffer, delimiter: str, width: int, skipped: int
+    path: Path, body: pa.Buffer, delimiter: str, texts: Sequence[bool], skipped: int
 ) -> list[pa.ChunkedArray]:
+    """The columns: text where `texts` is true, and of the type that pyarrow finds elsewhere."""
     if not body.size:
         return []
-    names = [str(position) for position in range(width)]
+    names = [str(position) for position in range(len(texts))]
+    # A block should hold many rows, since each costs a little for every column.
+    block_size = max(BLOCK_BYTES, 2000 * len(names))
     ragged = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
@@ -198,18 +183,17 @@ def _parse_body(
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            # A block should hold many rows, since each costs a little for every column.
             pyarrow.csv.ReadOptions(
-                column_names=names, block_size=max(8 << 20, 2000 * width), use_threads=False
+                column_names=names, block_size=block_size, use_threads=body.size > block_size
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 ignore_empty_lines=False,
-                newlines_in_values=width < 200,  # Free text; matrices are quicker without.
+                newlines_in_values=len(names) < MATRIX_COLUMNS,  # Matrices are quicker without.
                 invalid_row_handler=judge,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(compress(names, texts), pa.string()),
                 null_values=["", " ", "NA"],
                 strings_can_be_null=True,
             ),
@@ -219,9 +203,11 @@ def _parse_body(
             raise not_utf8(path) from None
         if not ragged:
             raise InputError(f"{path} is not a table. Look for a quote left open.") from None
+        row = ragged[0]  # Threads do not know its number.
+        place = skipped + row.number if row.number else f"starting {row.text[:40]!r}"
         raise InputError(
-            f"{path}, row {skipped + ragged[0].number}: {ragged[0].actual_columns} cells under "
-            f"{width} headers. Mend the row, or copy the file again if it was cut short."
+            f"{path}, row {place}: {row.actual_columns} cells under {len(names)} headers. "
+            "Mend the row, or copy the file again if it was cut short."
         ) from None
 
 

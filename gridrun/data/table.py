@@ -33,17 +33,13 @@ def fold_header(name: str) -> str:
 
 @dataclass
 class Table:
-    """Columns under their headers. `rows` holds each row's number in the file.
-
-    `block`, if there is one, is the memory of the last columns, with one row for each.
-    """
+    """Columns under their headers. `rows` holds each row's number in the file."""
 
     path: Path
     header: list[str]
     columns: list[pa.ChunkedArray]
     rows: NDArray[np.intp]
     decimal_comma: bool | None = None
-    block: NDArray[np.float64] | None = None
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -124,9 +120,6 @@ class Table:
         unnamed = [at + 1 for at in columns if self.is_unnamed(at)]
         findings.name("ignored {} with no header", "column", unnamed)
         columns = [at for at in columns if not self.is_unnamed(at)]
-        width = len(self.header)
-        if self.block is not None and columns == list(range(width - len(self.block), width)):
-            return columns, self.block
         kept: list[int] = []
         values = np.empty((len(columns), len(self.rows)))
         for column in columns:
