@@ -34,10 +34,14 @@ def name_some(names: Iterable[object], limit: int = 5) -> str:
 
 def no_such_path(what: str, path: Path) -> InputError:
     """The error for a missing file or folder, with the nearest name at the first wrong step."""
-    if path.exists():
-        return InputError(f"{path} is a {'folder' if path.is_dir() else 'file'}, but no {what}.")
-    missing = next(part for part in (path, *path.parents) if part.parent.exists())
-    beside = [entry.name for entry in missing.parent.glob("*")]
+    try:
+        if path.exists():
+            kind = "folder" if path.is_dir() else "file" if path.is_file() else "pipe or device"
+            return InputError(f"{path} is a {kind}, but no {what}.")
+        missing = next(part for part in (path, *path.parents) if part.parent.exists())
+        beside = [entry.name for entry in missing.parent.glob("*")]
+    except OSError as error:
+        return InputError(f"Cannot open {path}: {error.strerror}.")
     return InputError(f"There is no {what} {path}.{suggest(missing.name, beside)}")
 
 

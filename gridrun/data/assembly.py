@@ -150,6 +150,8 @@ def _summary(
     )
     unmeasured = np.array(list(names))[np.isnan(responses).all(axis=1)]
     summary.name("no usable line for {}", "drug", unmeasured)
-    shared = sorted(name for name, times in Counter(names.values()).items() if times > 1)
+    times = Counter(name.casefold() for name in names.values())
+    spellings = {name.casefold(): name for name in names.values()}
+    shared = sorted(name for folded, name in spellings.items() if times[folded] > 1)
     summary.name("kept apart the drugs that share {}", "name", shared)
     return summary

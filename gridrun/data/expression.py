@@ -30,6 +30,7 @@ _DATE = re.compile(
     rf"\d\d?[-. ]+{_MONTH}([-. ]\d+)?|{_MONTH}[-. ]\d\d|\d+[-/.]\d\d?[-/.]\d+( [\d:]+)?",
     re.IGNORECASE,
 )
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
 _DAY_NUMBER = re.compile(r"(3[6-9]|4\d)\d{3}")  # How Excel stores the dates of 1998 to 2036.
 
 
@@ -78,6 +79,11 @@ def read_matrix(source: Input, table: Table, lines: Lines) -> Block:
     spec = source.spec
     if _lines_in_rows(table, spec, lines):
         keys, others = row_keys(table, spec)
+        if id_columns(table, spec) and table.find(gene_headers(spec)) is not None:
+            raise InputError(
+                f"{table.path} has a row for each line and gene. Give {source.findings.key} as a "
+                "matrix, with a column for each gene or for each line."
+            )
         columns, values = table.matrix(others, source.findings)
         names = [table.header[column] for column in columns]
         if (date := _first_date(names)) is not None:
@@ -86,6 +92,11 @@ def read_matrix(source: Input, table: Table, lines: Lines) -> Block:
     labels = table.find(gene_headers(spec))
     labels = label_column(table) if labels is None else labels
     names = gene_names(table, labels)
+    if 2 * sum(bool(_FRACTION.fullmatch(name)) for name in names[:20]) > len(names[:20]):
+        raise InputError(
+            f"{table.place(0, labels)}: it holds measurements, not names of genes. Check that "
+            "the file has a column of genes, and a header for each column."
+        )
     others = [c for c in range(len(table.header)) if c != labels]
     columns, values = table.matrix(others, source.findings)
     return Block({"id": line_ids([table.header[column] for column in columns])}, names, values)

@@ -12,25 +12,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from gridrun.errors import InputError, name_some, suggest
+from gridrun.errors import InputError, name_some
 
 MAX_BYTES = 16 << 30
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_DATA = ("readme", "license", "licence", ".")
-
-
-def require_file(key: str, path: Path) -> Path:
-    """Return `path`, or name its key and the nearest name in the last folder that exists."""
-    try:
-        if path.is_file():
-            return path
-        if path.exists():
-            raise InputError(f"{key}: {path} is not a file. Name a file.")
-        absent = next((part for part in (path, *path.parents) if part.parent.is_dir()), path)
-        nearest = suggest(absent.name, (other.name for other in absent.parent.iterdir()))
-    except OSError as error:
-        raise InputError(f"{key}: cannot open {path}: {error.strerror}.") from None
-    raise InputError(f"{key}: {path} does not exist.{nearest}")
 
 
 def not_utf8(path: Path) -> InputError:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
@@ -28,7 +29,7 @@ BLOCK_BYTES = 1 << 24
 MATRIX_COLUMNS = 200
 LABEL_COLUMNS = 10
 DELIMITERS = "\t;,| "
-_FOOTER = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+_FOOTER = re.compile(r"\s*((grand )?totals?|sum|mean|average|median)\s*:?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Input:
         elif suffix in (".parquet", ".pq"):
             table = _read_parquet(self.path, content)
         else:
-            table = _read_delimited(self.path, content, names)
+            table = _read_delimited(self.path, content, names, self.findings)
         pa.default_memory_pool().release_unused()  # The parser's memory serves the next copy.
         table.header = [" ".join(name.split()) for name in table.header]
         self.headers.extend(table.header)
@@ -88,7 +89,7 @@ def _named_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int | None:
     return None
 
 
-def _header_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int:
+def _header_row(rows: Sequence[Sequence[str]], expected: set[str], findings: Findings) -> int:
     """The row of headers: a title is half empty, or set apart and of another width."""
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     width = _usual_width(rows)[0]
@@ -97,7 +98,10 @@ def _header_row(rows: Sequence[Sequence[str]], expected: set[str]) -> int:
             filled[index] = 0
     full = [index for index, cells in enumerate(filled) if 2 * cells > max(filled)]
     named = _named_row([rows[index] for index in full], expected)
-    return full[named or 0] if full else 0
+    start = full[named or 0] if full else 0
+    titles = [index + 1 for index in range(start) if any(rows[index])]
+    findings.name("ignored {} above the header", "row", titles)
+    return start
 
 
 def _check_width(path: Path, width: int) -> None:
@@ -108,7 +112,9 @@ def _check_width(path: Path, width: int) -> None:
         )
 
 
-def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table:
+def _read_delimited(
+    path: Path, content: pa.Buffer, expected: set[str], findings: Findings
+) -> Table:
     raw_lines = _first_lines(content)
     try:
         lines = [line.decode("utf-8-sig") for line in raw_lines]
@@ -121,22 +127,40 @@ def _read_delimited(path: Path, content: pa.Buffer, expected: set[str]) -> Table
         raise InputError(f"{path} is not a table. Save it as CSV, TSV, xlsx or parquet.") from None
     if not rows:
         raise InputError(f"{path} is empty. Check that it is the right file.")
-    start = _header_row(rows, expected)
+    start = _header_row(rows, expected, findings)
     header = rows[start]
-    if _usual_width(rows[start + 1 :])[0] == len(header) + 1:
-        # R's write.table gives the row names no header; other programs end rows with a delimiter.
-        trailing = not any(row[-1] for row in rows[start + 1 :] if row)
-        header = [*header, ""] if trailing else ["", *header]
-    _check_width(path, len(header))
+    one_short = _usual_width(rows[start + 1 :])[0] == len(header) + 1
+    width = len(header) + one_short
+    _check_width(path, width)
     body = content[sum(map(len, raw_lines[: ends[start]])) :]
     # Ids keep their spelling (007), so only the bulk of a wide table is parsed as numbers here.
-    texts = [
-        at < LABEL_COLUMNS or len(header) < MATRIX_COLUMNS or fold_header(name) in expected
-        for at, name in enumerate(header)
-    ]
-    columns = _parse_body(path, body, delimiter, texts, ends[start])
+    texts = [at < LABEL_COLUMNS or width < MATRIX_COLUMNS for at in range(width)]
+    for at, name in enumerate(header):
+        if fold_header(name) in expected:
+            texts[at] = texts[at + one_short] = True
+    columns = _parse_body(path, body, delimiter, texts, ends[start], findings)
+    if one_short:
+        # R's write.table gives the row names no header; other programs end rows with a delimiter.
+        trailing = columns[-1].null_count == len(columns[-1])
+        header = [*header, ""] if trailing else ["", *header]
     numbers = ends[start] + 1 + np.arange(len(columns[0]) if columns else 0)
-    return Table(path, header, columns, numbers, True if delimiter == ";" else None)
+    table = Table(path, header, columns, numbers, True if delimiter == ";" else None)
+    _refuse_open_quotes(table, delimiter)
+    return table
+
+
+def _refuse_open_quotes(table: Table, delimiter: str) -> None:
+    """A stray quote takes the rows after it into its cell, and pyarrow sees nothing wrong."""
+    for position, cells in enumerate(table.columns):
+        if cells.type != pa.string():
+            continue
+        long = pc.greater_equal(pc.count_substring(cells, delimiter), len(table.columns) - 1)
+        for row in np.flatnonzero(long.fill_null(False).to_numpy()):
+            if len(str(cells[row]).splitlines()) > 1:
+                raise InputError(
+                    f"{table.place(row, position)}: a quote is left open, so the cell takes in "
+                    "the rows after it. Close or remove the quote."
+                )
 
 
 def _first_lines(content: pa.Buffer) -> list[bytes]:
@@ -164,7 +188,12 @@ def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _parse_body(
-    path: Path, body: pa.Buffer, delimiter: str, texts: Sequence[bool], skipped: int
+    path: Path,
+    body: pa.Buffer,
+    delimiter: str,
+    texts: Sequence[bool],
+    skipped: int,
+    findings: Findings,
 ) -> list[pa.ChunkedArray]:
     """The columns: text where `texts` is true, and of the type that pyarrow finds elsewhere."""
     if not body.size:
@@ -172,16 +201,17 @@ def _parse_body(
     names = [str(position) for position in range(len(texts))]
     # A block should hold many rows, since each costs a little for every column.
     block_size = max(BLOCK_BYTES, 2000 * len(names))
-    ragged = []
+    ragged, comments = [], []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.startswith("#") or not row.text.strip(DELIMITERS):
-            return "skip"
-        ragged.append(row)
-        return "error"
+        if row.text.startswith("#"):
+            comments.append(row.text[:20])
+        elif row.text.strip(DELIMITERS):
+            ragged.append(row)
+        return "error" if ragged else "skip"
 
     try:
-        return pyarrow.csv.read_csv(
+        columns = pyarrow.csv.read_csv(
             pa.BufferReader(body),
             pyarrow.csv.ReadOptions(
                 column_names=names, block_size=block_size, use_threads=body.size > block_size
@@ -209,6 +239,8 @@ def _parse_body(
             f"{path}, row {place}: {row.actual_columns} cells under {len(names)} headers. "
             "Mend the row, or copy the file again if it was cut short."
         ) from None
+    findings.name("ignored {}", "comment row", sorted(comments))
+    return columns
 
 
 def _read_workbook(path: Path, content: pa.Buffer, expected: set[str], findings: Findings) -> Table:
@@ -230,7 +262,7 @@ def _read_workbook(path: Path, content: pa.Buffer, expected: set[str], findings:
     sheet, head = (named or heads)[0]
     if len(heads) > 1:
         findings.say(f"read sheet {sheet.name!r} of {len(heads)}")
-    start = _header_row(head, expected)
+    start = _header_row(head, expected, findings)
     body = sheet.to_python(skip_empty_area=False)[start + 1 :]
     columns = [_workbook_column(cells) for cells in zip(*body, strict=True)]
     return Table(path, head[start], columns, start + 2 + np.arange(len(body)))

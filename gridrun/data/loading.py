@@ -1,13 +1,14 @@
 """From the `data` section to a panel."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from gridrun.data import cache
 from gridrun.data.assembly import assemble
-from gridrun.data.files import require_file
 from gridrun.data.panel import Panel
 from gridrun.data.releases import fetch, find_release
 from gridrun.data.spec import DataSpec
+from gridrun.errors import InputError, no_such_path
 
 _FILE_KEYS = (
     *("response", "expression", "mutations", "copy_number", "tissues", "models", "genes"),
@@ -46,12 +47,19 @@ def _paths(spec: DataSpec, split_file: Path | None) -> dict[str, list[Path]]:
     for key, own in sources.items():  # Find every slip before the first download.
         for source in own:
             if isinstance(source, Path):
-                require_file(f"data.{key}", source)
+                _existing(f"data.{key}", source)
             else:
                 find_release(source, f"data.{key}: ")
-    split = {"split": [require_file("split.file", split_file)]} if split_file else {}
+    split = {"split": [_existing("split.file", split_file)]} if split_file else {}
     paths = {
         key: [source if isinstance(source, Path) else fetch(source) for source in own]
         for key, own in sources.items()
     }
     return paths | split
+
+
+def _existing(key: str, path: Path) -> Path:
+    with suppress(OSError):
+        if path.is_file():
+            return path
+    raise InputError(f"{key}: {no_such_path('input file', path)}")

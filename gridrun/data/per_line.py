@@ -18,6 +18,7 @@ _CALLS = {
     "mutation": re.compile(r".+[_ ]mut", re.IGNORECASE),
     "copy_number": re.compile(r"(gain|loss)[_.: ].+", re.IGNORECASE),
 }
+_MUTATED = ("is_mutated", "mutated", "mutant", "value")
 _FACTOR = re.compile(r".+[_ ]FACTOR", re.IGNORECASE)
 _TISSUES = ("TISSUE_FACTOR", "GDSC Tissue descriptor 1", "tissue", "OncotreeLineage", "lineage")
 
@@ -27,17 +28,12 @@ def read_calls(source: Input, lines: Lines, kind: str) -> Block:
     spec = source.spec
     table = source.table([*line_headers(spec), *gene_headers(spec)])
     gene = table.find(gene_headers(spec))
-    if gene is None or not id_columns(table, spec):
+    if kind == "mutation" and gene is not None and id_columns(table, spec):
+        block = _mutation_list(table, source, gene)
+    else:
         calls = [at for at, name in enumerate(table.header) if not _FACTOR.fullmatch(name)]
         block = read_matrix(source, table.select(calls), lines)
         block.names = _of_kind(block.names, kind, source)
-    elif kind == "mutation":
-        block = _mutation_list(table, source, gene)
-    else:
-        raise InputError(
-            f"{source.path} has a row for each line and gene. Give copy number as a matrix, "
-            "with a column for each gene or segment."
-        )
     if kind == "mutation":
         block.names = [
             name and re.sub(r"(?i)([_ ]mut)?$", "", name) + "_mut" for name in block.names
@@ -71,8 +67,13 @@ def _mutation_list(table: Table, source: Input, gene: int) -> Block:
     lines, first, line_at = np.unique(next(iter(keys.values())), True, True)
     genes, gene_at = np.unique(gene_names(table, gene), return_inverse=True)
     values = np.zeros((len(lines), len(genes)))
-    values[line_at, gene_at] = 1
-    source.findings.say("took each row as one mutation")
+    if (call := table.find(_MUTATED)) is None:
+        values[line_at, gene_at] = 1
+        source.findings.say("took each row as one mutation")
+    else:
+        with np.errstate(invalid="ignore"):
+            np.maximum.at(values, (line_at, gene_at), np.sign(np.abs(table.numbers(call))))
+        source.findings.say(f"took each row as a mutation where {table.header[call]!r} is not 0")
     once = {kind: [ids[row] for row in first] for kind, ids in keys.items()}
     return Block(once, genes.tolist(), values)
 

@@ -11,6 +11,7 @@ from gridrun.data.expression import gene_headers, gene_names
 from gridrun.data.files import read_text
 from gridrun.data.findings import count
 from gridrun.data.formats import Input
+from gridrun.data.lines import line_headers
 from gridrun.data.response import drug_id_headers, drug_name_headers
 from gridrun.data.table import Table
 from gridrun.errors import InputError, name_some
@@ -18,6 +19,7 @@ from gridrun.errors import InputError, name_some
 _TARGETS = ("Gene Target", "TARGET", "TARGETS", "PUTATIVE_TARGET")
 _PATHWAYS = ("TARGET_PATHWAY", "PATHWAY_NAME", "pathway")
 _THRESHOLDS = ("LN_IC50_THRESHOLD", "threshold", "cutoff")
+_SEGMENT_HEADER = re.compile(r"(cna[A-Za-z]+\d+)(?:[_ ]?\(([^()]*)\))?")
 
 
 def read_gene_sets(source: Input, measured: Set[str], sets: dict[str, list[str]]) -> None:
@@ -56,19 +58,19 @@ def read_drivers(source: Input, measured: Set[str]) -> dict[str, Any]:
             table = table.keep(passed)
         genes = gene_names(table, table.require(headers, "columns.gene"))
     if tier is None and cohort is None:
-        ranked, order = list(dict.fromkeys(genes)), "in the file's order: it has no tier or cohort"
+        ranked, ranked_by = list(dict.fromkeys(genes)), "file order"
+        order = "in the file's order: it has no tier or cohort"
     else:
         tiers = 0 if tier is None else table.numbers(tier)
         rows = pd.DataFrame({"gene": genes, "tier": tiers, "cohort": table.text(cohort)})
         ranks = rows.groupby("gene").agg({"tier": "min", "cohort": "nunique"})
         ranked = ranks.sort_values(["tier", "cohort", "gene"], ascending=[True, False, True]).index
-        order = f"ranked by {'' if tier is None else 'tier, then by '}number of cohorts"
+        ranked_by = "cohorts" if tier is None else "tier"
+        criteria = [("tier", tier), ("number of cohorts", cohort), ("name", 0)]
+        order = "ranked by " + ", then by ".join(name for name, at in criteria if at is not None)
     source.findings.say(f"found {count(len(set(genes) - {''}), 'gene')}, {order}")
     _note_unmeasured(source, set(genes) - {""}, measured)
-    return {
-        "genes": [gene for gene in ranked if gene in measured],
-        "ranked_by": "cohorts" if tier is None else "tier",
-    }
+    return {"genes": [gene for gene in ranked if gene in measured], "ranked_by": ranked_by}
 
 
 def _note_unmeasured(source: Input, genes: Set[str], measured: Set[str]) -> None:
@@ -83,16 +85,23 @@ def _note_unmeasured(source: Input, genes: Set[str], measured: Set[str]) -> None
 
 
 def read_segments(source: Input) -> dict[str, list[str]]:
+    """The genes of each segment, from a list of segments or the headers of a table of calls."""
     names = ["segment", "segment_id", "Identifier"]
-    table = source.table(names)
-    segments = table.text(table.require(names))
-    column = table.require(["GenesInSegment", "Contained genes", *gene_headers(source.spec)])
+    table = source.table([*names, *line_headers(source.spec)])
+    pairs = [found for name in table.header for found in _SEGMENT_HEADER.findall(name)]
+    if table.find(names) is None and any(genes for _, genes in pairs):
+        source.findings.say("took the names in brackets, which are only the listed driver genes")
+    else:
+        segments = table.text(table.require(names))
+        column = table.require(["GenesInSegment", "Contained genes", *gene_headers(source.spec)])
+        pairs = list(zip(segments, gene_names(table, column), strict=True))
     members: dict[str, set[str]] = {}
-    for segment, genes in zip(segments, gene_names(table, column), strict=True):
+    for segment, genes in pairs:
         members.setdefault(segment, set()).update(re.findall(r"[^,;\s]+", genes))
     if members.pop("", None):
         source.findings.say("ignored rows that name no segment")
     source.findings.say(f"found {count(len(members), 'segment')}")
+    source.findings.name("no gene in {}", "segment", sorted(s for s in members if not members[s]))
     return {segment: sorted(genes) for segment, genes in sorted(members.items())}
 
 

@@ -81,8 +81,8 @@ _CATALOGUE = [
     Release("gdsc-expression-symbols@v17", "expression", "The same by symbol; may be gone", "GDSC",
             "https://www.cancerrxgene.org/gdsc1000/GDSC1000_WebResources/Data/preprocessed/"
             "Cell_line_RMA_proc_basalExp.txt.zip"),
-    Release("gdsc-features@v17", "mutations, copy_number, tissues", "gdsctools' calls", "GDSC",
-            f"{_GDSCTOOLS}/genomic_features_v17.csv.gz"),
+    Release("gdsc-features@v17", "mutations, copy_number, segments, tissues", "gdsctools' calls",
+            "GDSC", f"{_GDSCTOOLS}/genomic_features_v17.csv.gz"),
     Release("gdsc-lines@8.5", "tissues", "Details of the cell lines", "GDSC",
             f"{_GDSC}/Cell_Lines_Details.xlsx",
             "sha256:5520e779d25469f864de9cc5d42b99bf9632bd346607c0ee6a9ebad7ece17ac3"),

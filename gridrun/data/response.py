@@ -38,6 +38,7 @@ _DRUG_FACTS = {
     "targets": ("PUTATIVE_TARGET", "target", "targets"),
     "target_pathway": ("PATHWAY_NAME", "TARGET_PATHWAY"),
 }
+_SCREENS = ("DATASET", "DATASET_VERSION")
 _TISSUES = ("tissue", "TCGA_DESC", "CANCER_TYPE")
 
 
@@ -88,15 +89,15 @@ def _one_screen(table: Table, source: Input) -> Table:
     """The rows of `data.dataset`. GDSC's screens differ in assay, so they are never pooled."""
     wanted = source.spec.dataset
     if wanted is None:
-        column = table.find(["DATASET"])
+        column = table.find(_SCREENS)
         found = sorted(set(table.text(column, str.upper)) - {""})
-        if len(found) > 1:
+        if column is not None and len(found) > 1:
             raise InputError(
-                f"{table.path}: column DATASET mixes {name_some(found)}, whose values are not "
-                "comparable. Set data.dataset to one of them."
+                f"{table.path}: column {table.header[column]} mixes {name_some(found)}, whose "
+                "values are not comparable. Set data.dataset to one of them."
             )
         return table
-    screens = np.array(table.text(table.require(["DATASET", "screen_id"]), str.upper))
+    screens = np.array(table.text(table.require([*_SCREENS, "screen_id"]), str.upper))
     chosen = screens == wanted.upper()
     if not chosen.any():
         nearest = suggest(wanted, set(screens.tolist()))

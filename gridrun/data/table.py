@@ -21,6 +21,9 @@ _BLANK_HEADER = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
 _NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _DECIMAL_COMMA = r"^\s*[+-]?\d*,\d+([eE][+-]?\d+)?\s*$"
 _GROUPED = r"^\s*[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*$"
+_POINT_GROUPED = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
+_BOUND = r"^[<>≤≥]=?\s*-?[\d.,]+$"
+_MIXED = "is among decimal commas. Write all numbers one way"
 
 # Headers to look for, best first. None stands for a name that the user did not set.
 Names = Sequence[str | None]
@@ -121,14 +124,17 @@ class Table:
         findings.name("ignored {} with no header", "column", unnamed)
         columns = [at for at in columns if not self.is_unnamed(at)]
         kept: list[int] = []
+        has_commas = False
         values = np.empty((len(columns), len(self.rows)))
         for column in columns:
             numbers = self._cast(column)
             if numbers is None:
                 cells, is_text = self._tidy(column)
-                if 2 * is_text.sum() > len(cells) - cells.null_count:
+                mostly_text = 2 * is_text.sum() > len(cells) - cells.null_count
+                if mostly_text and not _matches(cells, _BOUND).any():
                     continue
                 numbers = self._parse(column, cells, is_text)
+                has_commas = has_commas or bool(_matches(cells, ",").any())
             values[len(kept)] = numbers
             kept.append(column)
         texts = [self.header[column] for column in sorted(set(columns) - set(kept))]
@@ -137,6 +143,9 @@ class Table:
                 f"{self.path} has no column of numbers among {name_some(self.header)}. "
                 "Check that it is the right file, and that its cells hold bare numbers."
             )
+        if has_commas and self.decimal_comma:
+            for column in kept:
+                self._refuse(column, _matches(self._strings(column), _POINT_GROUPED), _MIXED)
         findings.name("ignored {} of text", "column", texts)
         return kept, values[: len(kept)]
 
@@ -177,8 +186,7 @@ class Table:
                 way_out = "can be read two ways. Set data.decimal_comma to true or false"
                 self._refuse(column, has_comma, way_out)
             elif self.decimal_comma:
-                mixed = _matches(cells, r"\.|,.*,")
-                self._refuse(column, mixed, "is among decimal commas. Write all numbers one way")
+                self._refuse(column, _matches(cells, r"\.|,.*,"), _MIXED)
             else:
                 way_out = "has a decimal comma. Set data.decimal_comma to true"
                 self._refuse(column, has_comma & ~grouped, way_out)

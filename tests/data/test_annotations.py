@@ -31,12 +31,26 @@ def test_one_table_gives_three_types_and_says_what_they_cost(load):
         "cell_line,TP53,BRAF\nA,TRUE,FALSE\nB,TRUE,TRUE\n",
         "gene,B,A\nBRAF,1,0\nTP53,1,1\n",
         "cell_line,gene,change\nB,BRAF,V600E\nB,TP53,a\nB,TP53,b\nA,TP53,c\n",
+        "cell_line,gene,IS Mutated\nA,BRAF,0\nA,TP53,1\nB,BRAF,1\nB,TP53,1\nB,TP53,0\n",
     ],
 )
 def test_mutations_by_gene_as_a_matrix_or_a_list(mutations, load):
     panel = load(mutations=mutations)
     assert panel.features[2:] == ["BRAF_mut", "TP53_mut"]
     assert_array_equal(panel.matrix[:, 2:], [[0, 1], [1, 1]])
+
+
+def test_segments_come_from_a_list_or_from_the_headers_of_calls(load):
+    listed = load(segments='segment,GenesInSegment\ncnaPANCAN28,"EPC1,CUL2,ZEB1"\n')
+    assert listed.annotations["segments"] == {"cnaPANCAN28": ["CUL2", "EPC1", "ZEB1"]}
+    header = '"gain_cnaPANCAN28_(EPC1,CUL2)","loss_cnaPANCAN3, loss_cnaPANCAN4_(NKX2-1)"'
+    panel = load(segments=f"cell_line,TP53_mut,{header}\nA,0,1,0\n")
+    assert panel.annotations["segments"] == {
+        "cnaPANCAN28": ["CUL2", "EPC1"],
+        "cnaPANCAN3": [],
+        "cnaPANCAN4": ["NKX2-1"],
+    }
+    assert "only the listed driver genes" in panel.notes[2]
 
 
 def test_copy_number_by_gene_does_not_take_an_expression_name(load):
@@ -61,7 +75,7 @@ def test_drivers_rank_by_lowest_tier_then_by_cohorts(load):
 
 def test_a_bare_gene_list_with_an_unknown_symbol_runs_and_names_it(load):
     panel = load(expression=GENES, drivers="G3\nNOSUCH\nG1\n")
-    assert panel.annotations["drivers"]["genes"] == ["G3", "G1"]
+    assert panel.annotations["drivers"] == {"genes": ["G3", "G1"], "ranked_by": "file order"}
     assert "no measurement of 1 gene (NOSUCH)" in panel.notes[2]
 
 
@@ -104,6 +118,7 @@ def test_thresholds_join_on_names_and_serve_only_their_measure(load):
         ({"pathways": "SET\t\tEGFR\n"}, "no gene in common"),
         ({"signatures": "SET,x,TP53\n"}, "row 1: not a GMT row"),
         ({"pathways": "SET\t\tTP53\nSET\t\tKRAS\n"}, "another set is also named 'SET'"),
+        ({"segments": "line,gain.cnaPANCAN1..CCNE1.\nA,1\n"}, "no column 'segment'"),
         ({"drivers": "COHORT\na\n"}, "no column 'SYMBOL'"),
         ({"compounds": "drug_id,target\n5,EGFR\n"}, "no drug in common"),
         ({"thresholds": "drug_id,threshold\n1,2\n1,3\n"}, "drug 1 has the thresholds 2.0, 3.0"),

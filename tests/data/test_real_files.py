@@ -89,6 +89,7 @@ def test_the_ensembl_matrix_with_the_other_layouts(real):
         **dict.fromkeys(("mutations", "copy_number"), "gdsc/PANCAN_mobem.csv.gz"),
         tissues="gdsc/Cell_Lines_Details.xlsx",
         compounds="gdsc/drug_gene_targets.csv",
+        segments="gdsc/genomic_features_v17.csv.gz",
         thresholds="gdsc/ic50_thresholds_v17.csv",
         models="ids/model_list_20240110.csv.gz",
     )
@@ -102,7 +103,9 @@ def test_the_ensembl_matrix_with_the_other_layouts(real):
         "1,001 lines",
         "found 241 drugs",
         "2,155 models",
+        "423 segments",
     )
+    assert any("ERBB2" in genes for genes in panel.annotations["segments"].values())
     assert len(panel.annotations["thresholds"]) == 265
     assert "BCR-ABL_mut" in panel.features
     assert not any(name.startswith("ENSG") for name in panel.features)

@@ -107,8 +107,65 @@ def test_saved_row_numbers_are_no_gene(load):
     assert "ignored 1 column with no header" in panel.notes[1]
 
 
-def test_a_row_of_totals_is_no_gene(load):
-    assert load(expression="gene,A,B\nTP53,1,2\nTotal,1,2\n").features == ["TP53"]
+@pytest.mark.parametrize("label", ["Total", "Mean"])
+def test_a_row_of_totals_is_no_gene(label, load):
+    assert load(expression=f"gene,A,B\nTP53,1,2\n{label},1,2\n").features == ["TP53"]
+
+
+def test_titles_and_comments_are_reported(load):
+    panel = load(expression="Our screen\ngene,A,B\nTP53,1,2\n# redone\nKRAS,3,4\n")
+    assert panel.features == ["KRAS", "TP53"]
+    assert "1 row above the header (1); ignored 1 comment row (# redone)" in panel.notes[1]
+
+
+def test_a_quoted_line_break_is_no_open_quote(load):
+    panel = load(response='line,drug,ln_ic50,note\nA,1,1,"thawed,\ntwice"\nB,1,2,\n')
+    assert_array_equal(panel.responses, [[1, 2]])
+
+
+def test_row_names_are_not_shifted_by_a_last_column_that_starts_empty(load):
+    rows = "".join(f"D{drug},1,2,\n" for drug in range(40))
+    panel = load(
+        expression="gene,900001,900002,900003\nTP53,1,2,3\n",
+        response="900001,900002,900003\n" + rows + "X,1,2,3\n",
+    )
+    assert_array_equal(panel.response("X"), [1, 2, 3])
+
+
+def test_drug_names_that_differ_in_case_are_pointed_out(load):
+    panel = load(response="line,drug,ln_ic50\nA,Taxol,1\nB,taxol,2\n")
+    assert "drugs that share 1 name" in panel.notes[-1]
+
+
+@pytest.fixture
+def wide(monkeypatch):
+    """The rows of a matrix that pyarrow types itself, in several blocks and on threads."""
+    monkeypatch.setattr(formats, "BLOCK_BYTES", 0)
+    values = np.random.default_rng(0).normal(size=(200, formats.MATRIX_COLUMNS + 50))
+    values[:195, 50] = 3  # Whole numbers throughout the first block.
+    header = ["note", *(f"G{gene:03}" for gene in range(values.shape[1])), "cell_line"]
+    rows = [["x", *(f"{v:.17g}" for v in row), f"{at:03}"] for at, row in enumerate(values)]
+    return values, [header, *rows]
+
+
+def test_a_wide_matrix_keeps_every_bit_and_the_spelling_of_ids(wide, load):
+    values, rows = wide
+    rows[-1][101] = "n/a"
+    panel = load(
+        expression="\n".join(map(",".join, rows)),
+        response=LONG + "".join(f"{line:03},1,0\n" for line in range(200)),
+    )
+    assert_array_equal(panel.matrix, np.delete(values, 100, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("low", "row 201, column 'G100': 'low' is not"), ("1,2", "row starting 'x,")],
+)
+def test_a_fault_late_in_a_wide_matrix_is_placed(cell, message, wide, refusal):
+    _, rows = wide
+    rows[-1][101] = cell
+    assert message in refusal(expression="\n".join(map(",".join, rows)))
 
 
 @pytest.mark.parametrize(
@@ -131,9 +188,21 @@ def test_a_row_of_totals_is_no_gene(load):
         ({"response": "cell_line,agent,effect\nA,x,1\nA,y,2\n"}, "2 rows for 'A'"),
         ({"response": "line,drug_id,drug,ln_ic50\nA,1,X,1\nB,1,Y,2\n"}, "row 3: drug 1 is 'Y'"),
         ({"response": "line,drug,ln_ic50,LN IC50\nA,X,1,2\n"}, "2 different columns named"),
-        ({"tissues": "respons.csv"}, "respons.csv does not exist. Did you mean 'response.csv'?"),
+        ({"tissues": "respons.csv"}, "respons.csv. Did you mean 'response.csv'?"),
         ({"columns": {"drug_id": "drugg_id"}}, "no file has a column 'drugg_id'. Did you mean"),
-        ({"tissues": "."}, "is not a file"),
+        ({"tissues": "."}, "is a folder, but no input file"),
+        ({"tissues": "x" * 300}, "data.tissues: "),
+        (
+            {"response": 'line,drug,ln_ic50,note\nA,1,1,"odd\nB,1,2,x\n'},
+            "row 2, column 'note': a q",
+        ),
+        ({"response": 'line,drug,ln_ic50,note\nA,1,1,"\nB,1,2,"\nC,1,3,x\n'}, "quote is left open"),
+        ({"response": "line,X,Y\nA,>10,2\nB,>10,3\nC,1,1\n"}, "row 2, column 'X': '>10'"),
+        ({"response": "line,drug,ln_ic50,Dataset Version\nA,1,1,GDSC1\nA,1,2,GDSC2\n"}, "mixes"),
+        ({"expression": "line,gene,tpm\nA,TP53,1\nA,KRAS,2\n"}, "a row for each line and gene"),
+        ({"copy_number": "line,gene,copies\nA,TP53,1\n"}, "Give copy_number as a matrix"),
+        ({"expression": "gene;A;B\nTP53;1.234;2,5\nKRAS;987;3,5\n"}, "'1.234' is among decimal"),
+        ({"expression": "gene,A,B\nTP53,1.5,2,3\nKRAS,6.5,5,4\n"}, "not names of genes"),
         ({"pathways": "reactome@99"}, "data.pathways: 'reactome@99' is not a named release. Did"),
     ],
 )
