@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from gridrun.experiment import Experiment, read_experiment
     from gridrun.store.results import Results, load
     from gridrun.sweep.api import dry_run, resume, run
+    from gridrun.sweep.demo import demo
 
 __all__ = [
-    "Experiment", "InputError", "Results", "SweepError", "dry_run", "load", "read_experiment",
-    "resume", "run",
+    "Experiment", "InputError", "Results", "SweepError", "demo", "dry_run", "load",
+    "read_experiment", "resume", "run",
 ]  # fmt: skip
 
 # Imported on first use, so that reading results loads neither Ray nor scikit-learn.
@@ -20,6 +21,7 @@ _MODULES = {
     "gridrun.experiment": ("Experiment", "read_experiment"),
     "gridrun.store.results": ("Results", "load"),
     "gridrun.sweep.api": ("dry_run", "resume", "run"),
+    "gridrun.sweep.demo": ("demo",),
 }
 
 

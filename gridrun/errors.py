@@ -1,9 +1,12 @@
 """The errors that users meet, and the wording that they share."""
 
 import difflib
+import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+
+MAX_LISTED = 20
 
 
 class InputError(ValueError):
@@ -19,10 +22,15 @@ class SweepError(RuntimeError):
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:
-    """Ask "Did you mean ...?" with the choice nearest to `wrong`; empty when there are none."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(wrong).casefold(), by_folded, n=1, cutoff=0)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    """Ask "Did you mean ...?" with the nearest choice. If that is far, list a few choices too."""
+    by_folded, folded = {choice.casefold(): choice for choice in choices}, str(wrong).casefold()
+    nearest = difflib.get_close_matches(folded, by_folded, n=1, cutoff=0)
+    if not nearest:
+        return ""
+    question = f" Did you mean {by_folded[nearest[0]]!r}?"
+    if difflib.get_close_matches(folded, nearest) or not 1 < len(by_folded) <= MAX_LISTED:
+        return question
+    return f"{question} The choices are {', '.join(sorted(by_folded.values()))}."
 
 
 def name_some(names: Iterable[object], limit: int = 5) -> str:
@@ -43,6 +51,11 @@ def no_such_path(what: str, path: Path) -> InputError:
     except OSError as error:
         return InputError(f"Cannot open {path}: {error.strerror}.")
     return InputError(f"There is no {what} {path}.{suggest(missing.name, beside)}")
+
+
+def user_path(path: str | Path) -> Path:
+    """With `~` expanded. Unlike pathlib, it leaves a name that is no user's as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def resume_command(folder: Path) -> str:

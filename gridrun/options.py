@@ -21,7 +21,7 @@ from pydantic import (
     model_validator,
 )
 
-from gridrun.errors import InputError, suggest
+from gridrun.errors import InputError, suggest, user_path
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -43,7 +43,7 @@ def option_types(estimator: type) -> dict[str, TypeAdapter[Any]]:
 def check_option(estimator: type, name: str, value: Any, shown_as: str | None = None) -> Any:
     """Return `value` as the option's type, or raise `InputError`."""
     try:
-        return option_types(estimator)[name].validate_python(value)
+        checked = option_types(estimator)[name].validate_python(value)
     except ValidationError as error:
         reasons = dict.fromkeys(
             problem["msg"].removeprefix("Input should be ") for problem in error.errors()
@@ -51,6 +51,9 @@ def check_option(estimator: type, name: str, value: Any, shown_as: str | None = 
         raise InputError(
             f"{shown_as or name} is {value!r}, but should be {' or '.join(reasons)}."
         ) from None
+    if isinstance(value, bool) and not isinstance(checked, bool):
+        raise InputError(f"{shown_as or name} is {value!r}, but should be a number.")
+    return checked
 
 
 def check_options(estimator: Any) -> None:
@@ -71,11 +74,12 @@ class Section(BaseModel):
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 raise InputError(f"unknown key {key!r}.{suggest(key, cls.model_fields)}")
-        return given
+        # A heading with nothing under it.
+        return {} if given is None else given
 
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
+    return Path((info.context or {}).get("folder", ""), user_path(path)).absolute()
 
 
 # Relative to the validation context's "folder": that of the experiment file.

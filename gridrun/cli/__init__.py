@@ -23,6 +23,6 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     try:
         app(prog_name="gridrun")
-    except (InputError, SweepError) as error:
+    except (InputError, SweepError, OSError, UnicodeError) as error:
         say(f"Error: {' '.join(str(error).splitlines())}")
-        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        sys.exit(FAILED if isinstance(error, SweepError) else BAD_INPUT)

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The run folder.")]
 
 PROBLEMS = """
-    SELECT kind, count(*) AS trials, min(trial_id) AS "such as", message
+    SELECT kind, count(*) AS trials, min(trial_id) AS "such as", left(message, 200) AS message
     FROM failures SEMI JOIN planned USING (trial_id)
-    GROUP BY kind, message ORDER BY kind, trials DESC, message LIMIT 10
+    GROUP BY ALL ORDER BY kind, trials DESC, message LIMIT 10
 """
 
 

@@ -10,7 +10,8 @@ import typer
 import gridrun
 from gridrun.cli.output import FAILED, INTERRUPTED, say, show
 from gridrun.cli.reading import RunFolder, summary
-from gridrun.errors import name_some, resume_command
+from gridrun.data.findings import count
+from gridrun.errors import name_some, resume_command, user_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,12 +49,12 @@ BEST = """
 
 def demo(out: Out = None, cpus: Cpus = None) -> None:
     """Sweep a simulated panel with planted marker genes. Needs no data or network."""
-    from gridrun.sweep.demo import RECOVERED, write_demo
+    from gridrun.sweep.demo import FOLDER, RECOVERED, simulation
 
     say("The data is simulated: these drugs, genes and cell lines are not real.")
-    folder = Path(out or "runs/demo").expanduser()
-    with write_demo() as (experiment, markers):
-        results = _sweep(lambda: gridrun.run(experiment, folder, cpus=cpus), folder)
+    folder = user_path(out or FOLDER)
+    results = _sweep(lambda: gridrun.demo(folder, cpus=cpus), folder)
+    markers = simulation().markers
     print("\nMarker genes planted in the simulated data, and the top genes by correlation:")
     _, found = results.rows(RECOVERED)
     show(
@@ -112,14 +113,15 @@ def _sweep(work: Callable[[], "Results"], folder: Path) -> "Results":
     if now.failed:
         say(f"Retry the failed trials with: {resume_command(folder)}")
         raise typer.Exit(FAILED)
-    say(f'Ask more with: gridrun query {quoted} "SELECT * FROM best"')
+    if best:
+        say(f'Ask more with: gridrun query {quoted} "SELECT * FROM best"')
     return results
 
 
 def _show_plan(trials: "pd.DataFrame") -> None:
     possible, skipped = trials[trials.skipped.isna()], trials.dropna(subset="skipped")
     print(
-        f"{len(trials):,} trials on {trials.drug_id.nunique():,} drugs: "
+        f"{count(len(trials), 'trial')} on {count(trials.drug_id.nunique(), 'drug')}: "
         f"{(~possible.finished).sum():,} to run, {possible.finished.sum():,} done before, "
         f"{len(skipped):,} cannot exist. "
         f"Those to run fit up to {possible.models[~possible.finished].sum():,} models.\n"

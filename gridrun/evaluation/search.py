@@ -79,7 +79,9 @@ class Search:
                     continue
                 candidates.append(Candidate(params))
                 batch.append((trial, candidates[-1]))
-            self._race(study, batch, scorer, score, prune=self.method == "tpe" and n_trials > 1)
+            self._race(
+                study, batch, scorer, score, prune=self.method == "tpe" and n_trials > HALVING_RATE
+            )
         return candidates
 
     def _planned(self, outer: Space, n_trials: int, seed: int) -> list[Params]:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from gridrun.errors import InputError, suggest
 from gridrun.evaluation.study import LearnerChoice, ReducerChoice
+from gridrun.experiment.spans import expand_spans
 from gridrun.learners import LEARNERS
 from gridrun.learners.space import Dimension, Range
 from gridrun.options import Count, Section, check_option, first_problem, option_types
@@ -52,7 +53,10 @@ class Entry:
             )
         [(label, options)] = given.items()
         if not isinstance(label, str) or not LABEL.fullmatch(label):
-            raise InputError(f"the label {label!r} may hold only letters, digits and _ . + = -")
+            raise InputError(
+                f"{label!r} is not a name, which holds only letters, digits and _ . + = -. "
+                "Put a list of names in [ ]."
+            )
         if not isinstance(options, dict | None):
             raise InputError(f"the options of {label} must be written as {{option: value}}.")
         options = dict(options or {})
@@ -183,9 +187,8 @@ def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
         # A list is one value where the option takes one, as a network's widths do.
         values = [_plain(method, name, given)]
     except InputError:
-        if not isinstance(given, list):
-            raise
-        values = [_plain(method, name, value) for value in given]
+        listed = expand_spans(given if isinstance(given, list) else [given])
+        values = [_plain(method, name, value) for value in listed]
     if not values:
         raise InputError(f"{name} lists no value.")
     distinct = {repr(value): value for value in values}.values()

@@ -1,5 +1,6 @@
 """From YAML, with overrides, to a checked experiment."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,13 +8,24 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from gridrun.errors import InputError, no_such_path
+from gridrun.errors import InputError, no_such_path, suggest, user_path
 from gridrun.experiment.schema import Experiment
 from gridrun.options import first_problem
 
+SURPRISING = re.compile(r"(?i)[-+]?(\d+(:[\d.]+)+|0\d+)|yes|no|on|off|\d+-\d+-\d+")
+
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+    """Refuses a repeated key, of which PyYAML would silently keep the last.
+
+    It also leaves as text what YAML 1.1 would turn into a surprise: 1:25 is not 85, 010 is not 8,
+    and a drug called NO is not false.
+    """
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        if kind is yaml.ScalarNode and SURPRISING.fullmatch(value):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -28,7 +40,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_experiment(path: str | Path, overrides: Sequence[str] = ()) -> Experiment:
     """Read an experiment file. Each override is `KEY=VALUE`, with a dotted key and a YAML value."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.is_file():
         raise no_such_path("experiment file", path)
     try:
@@ -65,18 +77,23 @@ def _parse_yaml(text: str | bytes, source: str) -> Any:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
-def _replaced(node: Any, keys: list[str], value: Any) -> Any:
-    """A copy of `node` with `value` at `keys`. In a list, a number picks an item; a name, all."""
+def _replaced(node: Any, keys: list[str], value: Any, name: str = "") -> Any:
+    """A copy of `node`, which stands under `name`, with `value` at `keys`."""
     if not keys:
         return value
     key, rest = keys[0], keys[1:]
-    if not isinstance(node, list):
-        mapping = node if isinstance(node, Mapping) else {}
-        return {**mapping, key: _replaced(mapping.get(key), rest, value)}
-    if not key.isdecimal():
-        if not all(isinstance(item, Mapping) for item in node):
-            raise InputError(f"--set cannot reach {key!r} inside a list: set the whole list.")
-        return [_replaced(item, keys, value) for item in node]
-    if int(key) >= len(node):
-        raise InputError(f"--set names item {key} of a list whose last is {len(node) - 1}.")
-    return [_replaced(item, rest, value) if i == int(key) else item for i, item in enumerate(node)]
+    items = node if isinstance(node, list) else [node]
+    if key.isdecimal():
+        if int(key) >= len(items):
+            raise InputError(f"--set names item {key} of {name}, whose last is {len(items) - 1}.")
+        return [_replaced(n, rest, value) if i == int(key) else n for i, n in enumerate(items)]
+    if name in ("reducers", "learners"):
+        entries = [item if isinstance(item, Mapping) else {str(item): None} for item in items]
+        if not any(key in entry for entry in entries):
+            labels = [str(label) for entry in entries for label in entry]
+            raise InputError(f"--set: {key!r} is not among a block's {name}.{suggest(key, labels)}")
+        return [_replaced(entry, keys, value) if key in entry else entry for entry in entries]
+    if isinstance(node, list) and name == "grid":
+        return [_replaced(block, keys, value) for block in node]
+    mapping = node if isinstance(node, Mapping) else {}
+    return {**mapping, key: _replaced(mapping.get(key), rest, value, key)}

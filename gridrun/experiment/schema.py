@@ -1,6 +1,5 @@
 """The experiment file as pydantic models."""
 
-import re
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -17,11 +16,10 @@ from gridrun.data.spec import DataSpec
 from gridrun.errors import InputError
 from gridrun.evaluation.search import Method, Metric, Search
 from gridrun.experiment.methods import Entry, LearnerEntry, ReducerEntry
+from gridrun.experiment.spans import expand_spans
 from gridrun.options import Count, InputPath, Section, first_problem
 
 MAX_K = 10_000_000
-MAX_K_VALUES = 100_000
-K_RANGE = re.compile(r"(\d+)(?:\s*\.\.\s*(\d+)(?:\s+by\s+(\d+))?)?")
 
 
 def _listed(given: Any) -> list[Any]:
@@ -33,25 +31,15 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _parse_k(given: Any) -> list[int | None]:
-    values: set[int | None] = set()
-    for item in _listed(given):
-        if item == "all":
-            values.add(None)
-            continue
-        match = K_RANGE.fullmatch(str(item).strip())
-        first, last, step = match.groups() if match else ("0", None, None)
-        if not 1 <= int(first) <= int(last or first) or int(step or 1) < 1:
+    values = {str(item).strip() for item in expand_spans(_listed(given))}
+    for value in values - {"all"}:
+        if not (value.isdecimal() and len(value) < 20 and 1 <= int(value) <= MAX_K):
             raise InputError(
-                f"{item!r} is not a feature count. Write a whole number from 1, a rising range "
-                "such as 1..25 or 10..100 by 10, or all."
+                f"{value} is not a feature count. Write a whole number from 1 to {MAX_K:,}, a "
+                "range such as 1..25 or 10..100 by 10, a list of those in [ ], or all."
             )
-        span = range(int(first), int(last or first) + 1, int(step or 1))
-        if span[-1] > MAX_K or len(values) + len(span) > MAX_K_VALUES:
-            raise InputError(
-                f"{item} is too much: the limits are {MAX_K_VALUES:,} values, up to {MAX_K:,}."
-            )
-        values.update(span)
-    return sorted(values, key=lambda k: k or MAX_K + 1)
+    counts = sorted({int(value) for value in values - {"all"}})
+    return [*counts, None] if "all" in values else [*counts]
 
 
 class DrugFilter(Section):

@@ -18,7 +18,7 @@ from gridrun.options import Count, Seed, check_option, check_options
 ECKHART_MTRY = (*range(1, 26, 2), *range(40, 201, 20))
 # The share of its trees that a candidate has after each stage, and the fewest worth comparing.
 STAGE_SHARES = (1 / 16, 1 / 4, 1)
-FEWEST_TREES = 8
+FEWEST_TREES = 32
 
 
 class RandomForest(Learner):

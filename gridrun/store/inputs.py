@@ -28,6 +28,9 @@ def save_panel(folder: Path, panel: Panel) -> None:
             labels=np.frombuffer(json.dumps(labels).encode(), dtype=np.uint8),
             **{name: getattr(panel, name) for name in ARRAYS},
         )
+
+
+def describe_panel(folder: Path, panel: Panel) -> None:
     measured = ~np.isnan(panel.responses)
     drug, line = np.nonzero(measured)
     describe(folder, "cell_lines", {"cell_line": panel.cell_lines, **panel.line_details})

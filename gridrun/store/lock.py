@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from gridrun.errors import InputError
 from gridrun.store import inputs, manifest
 from gridrun.store.files import DRAFT_PATTERN
-from gridrun.store.tables import SCHEMAS
+from gridrun.store.tables import DESCRIPTIONS
 
 FILE = ".lock"
 # Outlasts a reader's look at the lock.
@@ -38,12 +38,18 @@ def sole_writer(folder: Path) -> Iterator[None]:
 
 def check_usable(folder: Path) -> None:
     """Refuse a folder that holds somebody's files, unless it is a run or the start of one."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise InputError(f"{path} is a file. Give --out a folder.")
     if (folder / manifest.FILE).exists():
         manifest.Manifest.read(folder)
         return
-    ours = {FILE, inputs.FILE, *SCHEMAS} if (folder / FILE).exists() else set()
+    if (folder / FILE).exists() and (folder / "trials").exists():
+        raise InputError(
+            f"{folder} holds results but has lost its {manifest.FILE}, so new trials could not be "
+            "checked against them. Restore that file, or choose a new --out."
+        )
+    ours = {FILE, inputs.FILE, *DESCRIPTIONS} if (folder / FILE).exists() else set()
     for path in folder.glob("*"):
         if path.name not in ours and not path.match(DRAFT_PATTERN):
             raise InputError(

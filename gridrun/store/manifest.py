@@ -33,6 +33,8 @@ class Manifest:
         The inputs that have shaped a result, and so may not change.
     notes : list of str
         What the readers said of the inputs.
+    packages, earlier_packages
+        The versions that ran last, and any others that have added trials.
     """
 
     experiment: dict[str, Any]
@@ -41,6 +43,7 @@ class Manifest:
     inputs_used: list[str]
     notes: list[str]
     packages: dict[str, str] = field(default_factory=lambda: {p: version(p) for p in PACKAGES})
+    earlier_packages: list[dict[str, str]] = field(default_factory=list)
     created: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     format: int = FORMAT
 
@@ -57,7 +60,10 @@ class Manifest:
                 f"{folder} is not a run folder: it has no {FILE}. Start one with `gridrun run`."
             ) from None
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"Cannot read {folder / FILE}: {error}") from None
+            raise InputError(
+                f"Cannot read {folder / FILE} ({error}). Restore it; pandas.read_parquet still "
+                "reads the tables."
+            ) from None
         raise InputError(
             f"{folder} has format {content['format']}, but this gridrun reads up to {FORMAT}. "
             "Upgrade gridrun."
@@ -86,6 +92,8 @@ class Manifest:
             settings=earlier.settings | self.settings,
             hashes=earlier.hashes | self.hashes,
             inputs_used=sorted({*earlier.inputs_used, *self.inputs_used}),
+            earlier_packages=earlier.earlier_packages
+            + ([earlier.packages] if earlier.packages != self.packages else []),
             created=earlier.created,
         )
 

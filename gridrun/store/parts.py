@@ -61,6 +61,14 @@ class Part:
         return None
 
 
+def is_readable(path: Path) -> bool:
+    try:
+        pq.read_table(path, page_checksum_verification=True)
+    except (OSError, pa.ArrowException):
+        return False
+    return True
+
+
 def committed(folder: Path) -> list[Part]:
     """The parts that hold each row exactly once, oldest first."""
     names = (NAME.fullmatch(path.name) for path in (folder / "trials").glob("*"))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from gridrun.errors import suggest
+from gridrun.errors import suggest, user_path
 from gridrun.store import views
 from gridrun.store.lock import has_writer
 from gridrun.store.manifest import Manifest
@@ -49,7 +49,7 @@ class Results:
     """
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
+        self.folder = user_path(folder)
         Manifest.read(self.folder)
         # A later change of directory must not lose it.
         self.folder = self.folder.absolute()

@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from gridrun.errors import InputError, resume_command, suggest
-from gridrun.store.parts import Part, committed
+from gridrun.store.parts import Part, committed, is_readable
 from gridrun.store.tables import DESCRIPTIONS, RESULTS, SCHEMAS, description_path
 
 T = TypeVar("T")
+# More than the small parts that a writer keeps, which are the last and the only ones merged.
+OPEN_PARTS = 10
 
 VIEWS = {
     "best": """
@@ -70,9 +72,11 @@ def _connect(folder: Path, parts: list[Part]) -> duckdb.DuckDBPyConnection:
     format_ = ds.ParquetFileFormat(page_checksum_verification=True)
     local = pa.fs.LocalFileSystem()
     for table, paths in files.items():
-        dataset = ds.FileSystemDataset.from_paths(
-            [str(path.absolute()) for path in paths], SCHEMAS[table], format_, local
-        )
+        # An open file outlives its merge, so a long query need not start again.
+        fragments = [
+            format_.make_fragment(str(path.absolute()), local) for path in paths[:-OPEN_PARTS]
+        ] + [format_.make_fragment(pa.OSFile(str(path))) for path in paths[-OPEN_PARTS:]]
+        dataset = ds.FileSystemDataset(fragments, SCHEMAS[table], format_, local)
         connection.register("_failures" if table == "failures" else table, dataset)
     for name, definition in {"failures": CURRENT_FAILURES, **VIEWS}.items():
         connection.execute(f"CREATE TEMP VIEW {name} AS {definition}")
@@ -91,5 +95,8 @@ def _explain(folder: Path, parts: list[Part], error: Exception) -> InputError:
                     f"{path} is damaged. `{resume_command(folder)}` sets it aside and redoes its "
                     "trials."
                 )
+        for path in (description_path(folder, name) for name in DESCRIPTIONS):
+            if not is_readable(path):
+                return InputError(f"{path} is damaged. `{resume_command(folder)}` restores it.")
     # After a blank line, DuckDB repeats the query.
     return InputError(" ".join(str(error).split("\n\n")[0].split()))

@@ -1,5 +1,6 @@
 """Run, resume and preview a sweep."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,22 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
-from gridrun.errors import InputError, SweepError, resume_command
+from gridrun.errors import InputError, SweepError, resume_command, user_path
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.splits import UNUSED, part_name
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
-from gridrun.store.inputs import describe, save_panel, stored_panel
+from gridrun.store.inputs import describe, describe_panel, save_panel, stored_panel
 from gridrun.store.lock import check_usable, sole_writer
 from gridrun.store.manifest import Manifest
+from gridrun.store.parts import is_readable
 from gridrun.store.results import Results
 from gridrun.store.tables import SKIPPED, description_path
 from gridrun.store.writer import Writer
 from gridrun.sweep.progress import Progress
 
 Source = str | Path | Experiment | Mapping[str, Any]
+# Workers beyond the machine's CPUs gain nothing, and each takes memory.
+SPARE_WORKERS = 16
 
 
 def run(
@@ -59,15 +64,13 @@ def run(
     SweepError
         When results cannot be saved. Trials that fail raise nothing: see `failures`.
     """
-    _check_cpus(cpus)
+    _check_cpus(cpus, address)
     progress, folder = Progress(quiet), run_folder(experiment, out)
     plan = _prepare(experiment, overrides, folder, progress)
     with sole_writer(folder), _saving(folder):
         manifest = _manifest(plan, folder)
         save_panel(folder, plan.study.panel)
-        _describe_plan(folder, plan)
-        manifest.write(folder)
-        _complete(plan, folder, progress, address, cpus)
+        _complete(plan, manifest, folder, progress, address, cpus)
     return Results(folder)
 
 
@@ -75,15 +78,14 @@ def resume(
     folder: str | Path, *, cpus: int | None = None, address: str | None = None, quiet: bool = False
 ) -> Results:
     """Run what is missing from a run folder, failed trials included. See `run` for the options."""
-    _check_cpus(cpus)
-    folder = Path(folder).expanduser()
+    _check_cpus(cpus, address)
+    folder = user_path(folder)
     Manifest.read(folder)
     with sole_writer(folder), _saving(folder):
         source = str(folder / manifests.FILE)
         experiment = parse_experiment(Manifest.read(folder).experiment, source=source)
         plan = make_plan(experiment, stored_panel(folder))
-        _describe_plan(folder, plan)
-        _complete(plan, folder, Progress(quiet), address, cpus)
+        _complete(plan, _manifest(plan, folder), folder, Progress(quiet), address, cpus)
     return Results(folder)
 
 
@@ -117,12 +119,15 @@ def run_folder(experiment: Source, out: str | Path | None) -> Path:
         return Path("runs", Path(experiment).stem)
     if "://" in str(out):
         raise InputError(f"--out {out}: a run folder must be on a mounted disk.")
-    return Path(out).expanduser()
+    return user_path(out)
 
 
-def _check_cpus(cpus: int | None) -> None:
+def _check_cpus(cpus: int | None, address: str | None) -> None:
     if cpus is not None and cpus < 1:
         raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
+    here = os.cpu_count() or 1
+    if cpus and address is None and cpus > here + SPARE_WORKERS:
+        raise InputError(f"--cpus is {cpus}, but this machine has {here}.")
 
 
 def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: Progress) -> Plan:
@@ -169,8 +174,22 @@ def _saving(folder: Path) -> Iterator[None]:
 
 
 def _complete(
-    plan: Plan, folder: Path, progress: Progress, address: str | None, cpus: int | None
+    plan: Plan,
+    manifest: Manifest,
+    folder: Path,
+    progress: Progress,
+    address: str | None,
+    cpus: int | None,
 ) -> None:
+    describe_panel(folder, plan.study.panel)
+    _describe_plan(folder, plan)
+    manifest.write(folder)
+    if manifest.earlier_packages:
+        earlier = manifest.earlier_packages[-1]
+        changed = (f"{p} {v}" for p, v in earlier.items() if v != manifest.packages.get(p))
+        progress.say(
+            f"Earlier trials ran with other versions ({', '.join(changed)}). Results may differ."
+        )
     writer = Writer(folder)
     for path in writer.damaged:
         progress.say(f"{path} is damaged: its part was set aside, and its trials will run again.")
@@ -181,7 +200,7 @@ def _complete(
     keys = [key for key in plan.models if key.trial_id not in writer.settled]
     done = len(plan.models) - len(keys)
     progress.say(
-        f"{len(keys):,} trials to run in {folder}"
+        f"{count(len(keys), 'trial')} to run in {folder}"
         + (f", {done:,} done before" if done else "")
         + (f", {len(plan.skipped):,} cannot exist." if plan.skipped else ".")
     )
@@ -210,7 +229,9 @@ def _describe_plan(folder: Path, plan: Plan) -> None:
     lines = np.array(study.panel.cell_lines, dtype=object)
     drawn = {(key.repeat, key.drug_id if per_drug else None): key.drug_id for key in plan.keys}
     path = description_path(folder, "splits")
-    tables = [pd.read_parquet(path)] if (folder / manifests.FILE).exists() and path.exists() else []
+    tables = (
+        [pd.read_parquet(path)] if (folder / manifests.FILE).exists() and is_readable(path) else []
+    )
     for (repeat, own), drug_id in drawn.items():
         parts = study.split(drug_id, repeat).parts
         used = parts != UNUSED

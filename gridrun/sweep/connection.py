@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, worker
 
 from gridrun.errors import InputError
 from gridrun.sweep import janitor
@@ -56,7 +56,11 @@ def _silenced() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        # No option stops Ray from printing its report on a dead worker, to stdout.
+        with (
+            warnings.catch_warnings(),
+            patch.object(worker, "print_to_stdstream", lambda *_, **__: None),
+        ):
             warnings.filterwarnings("ignore", module=r"ray\.")
             yield
     finally:

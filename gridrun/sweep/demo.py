@@ -1,19 +1,31 @@
 """The demo's experiment, on a simulated panel."""
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
-from gridrun.data.simulated import simulate
-from gridrun.experiment import Experiment, parse_experiment
+import yaml
 
-GRID = {
-    "drugs": "all",
-    "reducers": ["variance", "correlation", "pca", {"random": {"draws": 2}}],
-    "k": [2, 5, 20],
-    "learners": ["elastic_net", {"random_forest": {"trees": 100}}, "boosting"],
-}
+from gridrun.data.simulated import Simulation, simulate
+from gridrun.store.results import Results
+from gridrun.sweep.api import run
+
+FOLDER = "runs/demo"
+GRID = [
+    {
+        "drugs": "all",
+        "reducers": ["variance", "correlation", "pca", {"random": {"draws": 2}}],
+        "k": [2, 5, 20],
+        "learners": ["elastic_net", {"random_forest": {"trees": 100}}, "boosting"],
+    },
+    {
+        # The last drug has no target gene.
+        "drugs": [1, 2, 3, 4, 5],
+        "reducers": ["targets", "targets_signatures", "genome_wide"],
+        "learners": ["elastic_net"],
+    },
+]
+SEARCH = {"trials": 4}
 
 RECOVERED = """
     SELECT drug_id, drug, list(feature ORDER BY rank) FROM features JOIN drugs USING (drug_id)
@@ -21,10 +33,20 @@ RECOVERED = """
 """
 
 
-@contextmanager
-def write_demo() -> Iterator[tuple[Experiment, Mapping[str, Sequence[str]]]]:
-    """The experiment, while its files exist, and the genes planted for each drug."""
-    simulation = simulate(n_lines=300, n_genes=1_000, n_drugs=4)
-    with tempfile.TemporaryDirectory() as name:
-        data = simulation.write(Path(name))
-        yield parse_experiment({"data": data, "grid": GRID}, folder=Path(name)), simulation.markers
+@cache
+def simulation() -> Simulation:
+    return simulate(n_lines=300, n_genes=1_000, n_drugs=6)
+
+
+def write_demo(folder: str | Path) -> Path:
+    """Write the simulated input files and an experiment file for them, and return its path."""
+    data = simulation().write(folder, everything=True)
+    path = Path(folder, "demo.yaml")
+    path.write_text(yaml.safe_dump({"data": data, "grid": GRID, "search": SEARCH}))
+    return path
+
+
+def demo(out: str | Path = FOLDER, *, cpus: int | None = None, quiet: bool = False) -> Results:
+    """Sweep the simulated panel into `out`, unless that is done already."""
+    with tempfile.TemporaryDirectory() as inputs:
+        return run(write_demo(inputs), out, cpus=cpus, quiet=quiet)

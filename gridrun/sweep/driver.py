@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from gridrun.errors import InputError
+from gridrun.errors import SweepError, resume_command
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.study import Study
 from gridrun.store.tables import CRASHED
@@ -47,7 +47,10 @@ def run_trials(
     cpus: int | None,
 ) -> None:
     """Raises `KeyboardInterrupt` on SIGINT or SIGTERM, after saving the trials that had ended."""
-    with ray_session(address, cpus) as embedded, _catching_signals() as stop:
+    stop = threading.Event()
+    progress.say("Joining Ray." if address else "Starting Ray.")
+    # Twice: an interrupt can wedge Ray while it starts, and starting replaces the handlers.
+    with _catching_signals(stop), ray_session(address, cpus) as embedded, _catching_signals(stop):
         driver = _Driver(study, keys, writer, progress, stop, cpus, embedded)
         try:
             driver.run()
@@ -59,9 +62,8 @@ def run_trials(
 
 
 @contextmanager
-def _catching_signals() -> Iterator[threading.Event]:
+def _catching_signals(stop: threading.Event) -> Iterator[None]:
     """The first signal asks for a stop between two steps; a second one does not wait."""
-    stop = threading.Event()
 
     def handle(*_: Any) -> None:
         if stop.is_set():
@@ -72,7 +74,7 @@ def _catching_signals() -> Iterator[threading.Event]:
     numbers = [signal.SIGINT, signal.SIGTERM] if on_main_thread else []
     earlier = {number: signal.signal(number, handle) for number in numbers}
     try:
-        yield stop
+        yield
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
@@ -103,6 +105,7 @@ class _Driver:
             .options(name=self.exchange_name, num_cpus=0, scheduling_strategy=here)
             .remote([ray.put(study)])
         )
+        self._ping()
 
     def run(self) -> None:
         while self.left:
@@ -146,18 +149,40 @@ class _Driver:
 
     def tick(self) -> None:
         if self.stop.is_set():
+            self.progress.say("Stopping.")
             self.writer.flush()
             raise _Interrupted
         self.writer.flush_if_due()
         self.progress.refresh()
         if self.cpus < 0 or time.monotonic() - self.counted_at > RECOUNT_SECONDS:
+            self._check_exchange()
             self._count_cpus()
+
+    def _check_exchange(self) -> None:
+        """Without it every trial would fail, as they would when its node or Ray itself is gone."""
+        try:
+            ray.get(self.heartbeat, timeout=0)
+        except ray.exceptions.GetTimeoutError:
+            return
+        except ray.exceptions.RayError as error:
+            raise SweepError(
+                f"Ray stopped serving the shared data ({type(error).__name__}), perhaps for lack "
+                "of memory. Finished trials are saved. "
+                f"Go on with: {resume_command(self.writer.folder)}"
+            ) from error
+        self._ping()
+
+    def _ping(self) -> None:
+        self.heartbeat: ray.ObjectRef = self.exchange.study.remote()
 
     def _count_cpus(self) -> None:
         cpus, self.counted_at = int(ray.cluster_resources().get("CPU", 0)), time.monotonic()
         if cpus != self.cpus:
             if not cpus and self.embedded:
-                raise InputError("Ray found no whole CPU on this machine. Set --cpus 1.")
+                raise SweepError(
+                    "Ray has stopped, or found no whole CPU. Finished trials are saved. "
+                    f"Go on with: {resume_command(self.writer.folder)} --cpus {max(self.cpus, 1)}"
+                )
             self.progress.say(
                 f"Running on {min(cpus, self.max_cpus or cpus)} of Ray's CPUs."
                 if cpus

@@ -71,6 +71,9 @@ class TrialWorker(tune.Trainable):
             outcome = Finished(run_trial(self.study, key, self.shared))
         except CannotExist as reason:
             outcome = Failure(SKIPPED, str(reason))
+        except ray.exceptions.RayError:
+            # Not the trial's fault, so it is for the driver to judge.
+            raise
         except Exception as error:
             outcome = Failure(RAISED, f"{type(error).__name__}: {error}", traceback.format_exc())
         return {"done": True, "outcome": outcome}

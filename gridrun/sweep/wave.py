@@ -112,6 +112,10 @@ class _Relay(_Disposable, tune.Callback):
             self.listener.tick()
         except Exception as error:
             self.stop = error
+            # Or Tune would wait for them to finish.
+            for trial in trials:
+                if trial.status == Trial.RUNNING and trial.temporary_state.ray_actor:
+                    ray.kill(trial.temporary_state.ray_actor)
             raise
 
 

@@ -102,6 +102,31 @@ def test_a_moved_folder_resumes_without_its_input_files(run, cli, data, tmp_path
     assert cli("query", "moved here", "SELECT count(*) AS n FROM trials")[1].split() == ["n", "10"]
 
 
+@pytest.mark.parametrize("table", ["splits", "drugs"])
+def test_a_damaged_description_is_named_and_restored(run, cli, tmp_path, table):
+    run()
+    before = gridrun.load(FOLDER)[table]
+    (tmp_path / FOLDER / table / f"{table}.parquet").write_bytes(b"PAR1")
+    assert f"{table}.parquet is damaged" in cli("query", FOLDER, f"FROM {table}")[2]
+    assert cli("resume", FOLDER)[0] == 0
+    pd.testing.assert_frame_equal(gridrun.load(FOLDER)[table], before)
+
+
+def test_results_without_their_manifest_are_not_added_to(run, tmp_path):
+    run()
+    (tmp_path / FOLDER / "manifest.json").unlink()
+    status, _, error = run("split.seed=7")
+    assert (status, "lost its manifest.json" in error) == (2, True)
+
+
+def test_other_package_versions_are_said_and_kept(run, cli, monkeypatch):
+    run()
+    before = gridrun.load(FOLDER).manifest.packages
+    monkeypatch.setattr("gridrun.store.manifest.version", (before | {"numba": "99"}).get)
+    assert f"other versions (numba {before['numba']})" in cli("resume", FOLDER)[2]
+    assert gridrun.load(FOLDER).manifest.earlier_packages == [before]
+
+
 def test_a_second_writer_is_refused(run, cli, tmp_path):
     run()
     with sole_writer(tmp_path / FOLDER):

@@ -27,7 +27,12 @@ def planned(data, tmp_path, grid, **sections):
         ("grid.drugs={min_line: 3}", ["'min_line'", "'min_lines'"]),
         ("grid.drugs={min_lines: 9000}", ["no drug has 9000 lines"]),
         ("grid.k=[0]", ["grid.k", "0 is not a feature count"]),
-        ("grid.k=[1..1000000000]", ["grid.k", "limits"]),
+        ("grid.k=[1..1000000000]", ["grid.k", "limit"]),
+        ("grid.k=1:25", ["'1:25' is not a range", "1..25"]),
+        ("grid.learners={boosting: {splits: 1:5}}", ["'1:5' is not a range"]),
+        ("grid.learners={elastic_net: {alpha: true}}", ["should be a number"]),
+        ("grid.learners={random_forest: {ntree_limit: 5}}", ["The choices are", "mtry"]),
+        ("grid.learners.boosting.trees=5", ["'boosting' is not among"]),
         ("grid.k=[]", ["grid.k", "nothing is listed"]),
         ("split.test_fraction=1.5", ["split.test_fraction is 1.5"]),
         ("split={file: s.csv, repeats: 2}", ["leave out `repeats`"]),
@@ -76,6 +81,17 @@ def test_an_option_that_is_a_list_is_searched_as_a_list_of_lists(data, widths, n
     [learner] = parse_experiment({"data": data, "grid": grid}).learners.values()
     assert [8, 4] in learner.options["widths"]
     assert len(learner.options["widths"]) == n_values
+
+
+def test_overrides_reach_one_block_and_one_learner(data):
+    overrides = ["grid.0.k=[010]", "grid.learners.boosting.trees=2..4", "split="]
+    grid = GRID | {"learners": ["elastic_net", {"boosting": {"splits": 2}}]}
+    experiment = parse_experiment({"data": data, "grid": grid}, overrides)
+    assert experiment.grid[0].k == [10]
+    assert {label: entry.options for label, entry in experiment.learners.items()} == {
+        "elastic_net": {},
+        "boosting": {"splits": [2], "trees": [2, 3, 4]},
+    }
 
 
 def test_blocks_are_united_and_drugs_are_found_by_id_or_name(data, tmp_path):

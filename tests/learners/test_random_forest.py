@@ -140,7 +140,7 @@ def test_every_option_changes_the_fit_and_the_scorer_follows(change):
 
 def test_stages_continue_the_same_trees():
     folds, _ = folds_of(*simulate(90, 6))
-    forest = RandomForest(trees=100, random_state=0)
+    forest = RandomForest(trees=200, random_state=0)
     staged = forest.scorer(folds)
     results = [staged.predict([{"mtry": 2}, {"mtry": 3}], stage)[1] for stage in (0, 1, 0, 1, 2)]
     direct = forest.scorer(folds).predict([{"mtry": 3}], 2)[0]
@@ -154,7 +154,7 @@ def test_excess_is_the_error_that_the_remaining_trees_remove():
     folds, y = folds_of(*simulate(90, 6))
     removed, expected = [], []
     for seed in range(100):
-        scorer = RandomForest(trees=32, random_state=seed).scorer(folds)
+        scorer = RandomForest(trees=128, random_state=seed).scorer(folds)
         early, full = (scorer.predict([{}], stage)[0] for stage in (0, 2))
         removed.append(np.mean((early.predictions - y) ** 2 - (full.predictions - y) ** 2))
         expected.append(early.excess.mean())

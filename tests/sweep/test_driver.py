@@ -57,7 +57,7 @@ def test_four_cpus_run_four_trials_on_one_shared_matrix(data, tmp_path, monkeypa
     assert notes(fits) == [{"shared": True}] * 6
 
 
-def test_faults_are_recorded_the_sweep_goes_on_and_resume_retries_them(data, tmp_path, cli):
+def test_faults_are_recorded_the_sweep_goes_on_and_resume_retries_them(data, tmp_path, cli, capsys):
     here, folder = {"folder": str(tmp_path)}, tmp_path / "run"
     grid = {
         "drugs": 1,
@@ -66,6 +66,7 @@ def test_faults_are_recorded_the_sweep_goes_on_and_resume_retries_them(data, tmp
         "learners": ["elastic_net", {"Raising": here}, {"Dying": here}],
     }
     results = gridrun.run({"data": data, "grid": grid}, folder, cpus=2)
+    assert capsys.readouterr().out == ""
     assert results.trials.learner.tolist() == ["elastic_net"]
     assert results.failures[["learner", "kind", "message"]].to_numpy().tolist() == [
         ["Dying", "crashed", "its worker died in each of 3 attempts"],
@@ -75,6 +76,20 @@ def test_faults_are_recorded_the_sweep_goes_on_and_resume_retries_them(data, tmp
     assert cli("resume", folder, "--cpus", 1)[0] == 0
     assert len(results.trials) == 3
     assert pd.read_parquet(folder / "failures").empty
+
+
+def test_losing_the_shared_data_stops_the_sweep_and_blames_no_trial(data, tmp_path, monkeypatch):
+    ended = driver._Driver.ended
+
+    def kill_exchange(self, *outcome):
+        ended(self, *outcome)
+        ray.kill(self.exchange)
+
+    monkeypatch.setattr(driver._Driver, "ended", kill_exchange)
+    with pytest.raises(gridrun.SweepError, match=r"shared data.*gridrun resume"):
+        gridrun.run({"data": data, "grid": GRID}, tmp_path / "run", cpus=1)
+    status = gridrun.load(tmp_path / "run").status()
+    assert (status.finished > 0, status.failed) == (True, 0)
 
 
 def test_a_running_cluster_is_joined_by_address_and_its_gpu_is_used(data, tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_ctrl_c_then_a_kill_then_resume_ends_as_an_unbroken_run(data, tmp_path, 
     sweep = start_gridrun("resume", folder)
     _, said = sweep.communicate()
     assert sweep.returncode == 0, said
-    ours = r"\d+ trials to run|Running on|\d+/560 trials|Ended: 560 of 560|Ask more"
+    ours = r"\d+ trials to run|Starting Ray|Running on|\d+/560 trials|Ended: 560 of 560|Ask more"
     assert [line for line in said.splitlines() if not re.match(ours, line)] == []
     assert_same_tables(folder, gridrun.run(experiment, tmp_path / "unbroken").folder)
 
