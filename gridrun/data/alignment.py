@@ -1,5 +1,6 @@
 """Put the features of several files on the same cell lines, in one matrix."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
@@ -28,6 +29,9 @@ def join(block: Block, lines: Lines, source: Input) -> Features:
     columns = average_repeats(values.T, block.names, "feature", findings)
     if not columns:
         raise InputError(f"{source.path} names no gene or feature. Set data.columns.gene.")
+    times = Counter(map(str.casefold, columns))
+    alike = sorted(name for name in columns if times[name.casefold()] > 1)
+    findings.name("kept apart {} whose names differ only in case", "feature", alike)
     used = np.array(list(columns.values()))
     suspects = [line for line, row in rows.items() if np.isnan(values[row, used[0]])]
     empty = sorted(line for line in suspects if np.isnan(values[rows[line], used]).all())

@@ -155,7 +155,7 @@ def _refuse_open_quotes(table: Table, delimiter: str) -> None:
         if cells.type != pa.string():
             continue
         long = pc.greater_equal(pc.count_substring(cells, delimiter), len(table.columns) - 1)
-        for row in np.flatnonzero(long.fill_null(False).to_numpy()):
+        for row in np.flatnonzero(long.fill_null(False).to_numpy()).tolist():
             if len(str(cells[row]).splitlines()) > 1:
                 raise InputError(
                     f"{table.place(row, position)}: a quote is left open, so the cell takes in "

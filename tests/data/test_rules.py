@@ -132,8 +132,11 @@ def test_row_names_are_not_shifted_by_a_last_column_that_starts_empty(load):
     assert_array_equal(panel.response("X"), [1, 2, 3])
 
 
-def test_drug_names_that_differ_in_case_are_pointed_out(load):
-    panel = load(response="line,drug,ln_ic50\nA,Taxol,1\nB,taxol,2\n")
+def test_names_that_differ_in_case_are_pointed_out(load):
+    panel = load(
+        response="line,drug,ln_ic50\nA,Taxol,1\nB,taxol,2\n", mutations="line,gene\nA,MYC\nB,myc\n"
+    )
+    assert "differ only in case (MYC_mut, myc_mut)" in panel.notes[2]
     assert "drugs that share 1 name" in panel.notes[-1]
 
 
