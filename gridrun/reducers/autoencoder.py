@@ -15,6 +15,7 @@ from gridrun.reducers.submatrix import Floats, Submatrix
 
 # The options that differ from the defaults in the paper's recipe.
 PAPER_RECIPE: dict[str, Any] = {"widths": "paper", "standardise": False}
+AUTO_WIDTH = 256
 
 
 class LineSpace:
@@ -43,9 +44,9 @@ class Autoencoder(Reducer):
 
     Parameters
     ----------
-    widths : sequence of int, or "paper"
-        The layers between the input and the middle. The paper's are a 5th and a 25th of the number
-        of features.
+    widths : sequence of int, "auto" or "paper"
+        The layers between the input and the middle. "auto" is one of 256 units, or of k if that is
+        more. The paper's are a 5th and a 25th of the number of features.
     standardise : bool
         Work in `LineSpace`, with a linear output. Otherwise the features are used as they are and
         the output has a ReLU, as in the paper, which suits only features that are never negative.
@@ -62,7 +63,7 @@ class Autoencoder(Reducer):
     def __init__(
         self,
         k: Count | None = 10,
-        widths: Sequence[Count] | Literal["paper"] = (256,),
+        widths: Sequence[Count] | Literal["auto", "paper"] = "auto",
         standardise: bool = True,
         learning_rate: Positive = 0.001,
         batch_size: Count = 64,
@@ -84,14 +85,19 @@ class Autoencoder(Reducer):
         self.random_state = random_state
 
     def _hidden_widths(self, n_features: int) -> list[int]:
+        if self.widths == "auto":
+            return [max(AUTO_WIDTH, self.k or 1)]
         if isinstance(self.widths, str):
             return [math.ceil(n_features / 5), math.ceil(n_features / 25)]
         return list(self.widths)
 
-    def _fit(self, X: Submatrix, y: Floats) -> int:
+    def depth(self, n_samples: int, n_features: int) -> int:
         if self.k is None:
             raise CannotExist("k=all, but an autoencoder needs a number as its bottleneck's width.")
-        if self.k > X.shape[1]:
+        return n_features
+
+    def _fit(self, X: Submatrix, y: Floats) -> int:
+        if self.depth(*X.shape) < (self.k or 1):
             return X.shape[1]  # Too few, which `fit` reports.
         from gridrun.learners.torch_training import Stack, train_autoencoder
 
@@ -99,7 +105,7 @@ class Autoencoder(Reducer):
         inputs = self.space_.fit_transform(X) if self.space_ else X.take()
         rng = np.random.default_rng(self.random_state)
         rows = hold_out(rng, len(inputs), self.validation_fraction)
-        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), self.k]
+        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), self.k or 1]
         encoder = Stack(initial_layers(rng, widths, "glorot_uniform"), rectified=False)
         decoder = Stack(
             initial_layers(rng, widths[::-1], "glorot_uniform"), rectified=not self.standardise

@@ -25,9 +25,9 @@ class Failure:
     traceback: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Finished:
-    """An object, because Tune would flatten a dictionary of rows."""
+    """Opaque, because Tune flattens each result and formats it for a log that nobody reads."""
 
     rows: Rows
 
