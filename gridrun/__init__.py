@@ -7,18 +7,20 @@ from gridrun.errors import InputError, SweepError
 
 if TYPE_CHECKING:
     from gridrun.experiment import Experiment, read_experiment
+    from gridrun.report.html import write_report
     from gridrun.store.results import Results, load
     from gridrun.sweep.api import dry_run, resume, run
     from gridrun.sweep.demo import demo
 
 __all__ = [
     "Experiment", "InputError", "Results", "SweepError", "demo", "dry_run", "load",
-    "read_experiment", "resume", "run",
+    "read_experiment", "resume", "run", "write_report",
 ]  # fmt: skip
 
 # Imported on first use, so that reading results loads neither Ray nor scikit-learn.
 _MODULES = {
     "gridrun.experiment": ("Experiment", "read_experiment"),
+    "gridrun.report.html": ("write_report",),
     "gridrun.store.results": ("Results", "load"),
     "gridrun.sweep.api": ("dry_run", "resume", "run"),
     "gridrun.sweep.demo": ("demo",),

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridrun.cli import data, reading, running
+from gridrun.cli import data, reading, reporting, running
 from gridrun.cli.output import BAD_INPUT, FAILED, say
 from gridrun.errors import InputError, SweepError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (running.demo, running.run, running.resume, reading.status, reading.query):
     app.command()(command)
+app.command()(reporting.report)
 app.add_typer(data.app, name="data")
 
 

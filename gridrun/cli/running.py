@@ -61,6 +61,8 @@ def demo(out: Out = None, cpus: Cpus = None) -> None:
         ("drug", "planted", "ranked first"),
         [(drug, ", ".join(markers[id_]), ", ".join(top)) for id_, drug, top in found],
     )
+    say("Writing the report.")
+    print(f"\nOpen the report in a browser: {gridrun.write_report(results)}")
 
 
 def run(

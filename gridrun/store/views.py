@@ -33,6 +33,38 @@ VIEWS = {
         ) = 1
         ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat, metric
     """,
+    "best_by_k": """
+        SELECT drug_id, drug, repeat, k, reducer, learner, trial_id, cv_mse, test_mse,
+            test_mse / baseline_mse AS mse_ratio, test_pearson
+        FROM trials
+        QUALIFY row_number() OVER (
+            PARTITION BY drug_id, repeat, k ORDER BY cv_mse, n_features, trial_id
+        ) = 1
+        ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat, k
+    """,
+    # Within 5% of the best cross-validation error.
+    "smallest_k": """
+        SELECT * FROM (
+            SELECT * FROM best_by_k WHERE k IS NOT NULL
+            QUALIFY cv_mse <= 1.05 * min(cv_mse) OVER (PARTITION BY drug_id, repeat)
+        )
+        QUALIFY k = min(k) OVER (PARTITION BY drug_id, repeat)
+        ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
+    """,
+    "wins": """
+        SELECT reducer, learner, sum(share) AS wins
+        FROM (SELECT reducer, learner, 1 / count(*) OVER (PARTITION BY drug_id) AS share FROM best)
+        GROUP BY ALL ORDER BY wins DESC, reducer, learner
+    """,
+    "no_gain": """
+        SELECT drug_id, drug, avg(test_mse / baseline_mse) AS mse_ratio
+        FROM best GROUP BY ALL HAVING mse_ratio >= 1 ORDER BY mse_ratio DESC, drug_id
+    """,
+    "markers": """
+        SELECT reducer, feature, count(DISTINCT drug_id) AS n_drugs, avg(rank) AS mean_rank
+        FROM features WHERE rank <= 50 AND type <> 'component'
+        GROUP BY ALL ORDER BY reducer, n_drugs DESC, mean_rank, feature
+    """,
 }
 
 # The writer deletes an outdated failure just after it commits the newer attempt.

@@ -1,0 +1,128 @@
+"""A run folder as it stood at one moment."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from gridrun.errors import InputError
+from gridrun.store import views
+from gridrun.store.lock import has_writer
+from gridrun.store.results import STATUS, Results, Status
+
+READ_AT_ONCE = {
+    "trials": "FROM trials ORDER BY trial_id",
+    "failures": "SELECT * EXCLUDE traceback FROM failures SEMI JOIN planned USING (trial_id)",
+    "drugs": "FROM drugs",
+    "pairs": "SELECT reducer, learner FROM planned UNION SELECT reducer, learner FROM trials",
+}
+
+
+class Unsupported(InputError):
+    """The run lacks what an analysis needs. The message says what would add it."""
+
+
+def require(table: pd.DataFrame, needed: str) -> pd.DataFrame:
+    if table.empty:
+        raise Unsupported(f"It needs {needed}.")
+    return table
+
+
+class Run:
+    """The trials that a run folder held when this object was made.
+
+    The large tables are read later and only for those trials, whose rows never change, so every
+    answer describes the same moment of a sweep that is still going.
+
+    Attributes
+    ----------
+    trials : DataFrame
+        The `trials` table, with `mse_ratio` (test MSE over the baseline's), `model` (reducer and
+        learner), and `reducer_method` and `learner_method` (what the labels stand for). Labels of
+        one learner that never meet on a reducer are only that learner's spaces for different
+        reducers, so `learner` gives them the method's name and `learner_label` keeps them.
+    """
+
+    def __init__(self, folder: str | Path | Results) -> None:
+        self.folder = (folder if isinstance(folder, Results) else Results(folder)).folder
+        running = has_writer(self.folder)
+        counts, tables = views.query(self.folder, STATUS, _read_at_once)
+        # After the tables, so that it knows every label in them.
+        self.manifest = Results(self.folder).manifest
+        self.status = Status(*counts, running=running)  # type: ignore[misc]
+        self.failures, self.drugs = tables["failures"], tables["drugs"]
+        self.trials = self._described(tables["trials"], tables["pairs"])
+
+    def __repr__(self) -> str:
+        drugs = self.trials.drug_id.nunique()
+        return f"<Run {self.folder.name}: {len(self.trials):,} trials on {drugs:,} drugs>"
+
+    def query(self, sql: str, **tables: pd.DataFrame) -> pd.DataFrame:
+        """Run SQL on the folder as it is now, with `tables` at hand under their names."""
+
+        def fetch(connection: duckdb.DuckDBPyConnection) -> pd.DataFrame:
+            connection.fetchall()
+            for name, table in tables.items():
+                connection.register(name, table)
+            return connection.execute(sql).df()
+
+        return views.query(self.folder, "SELECT 1", fetch)
+
+    def rows_of(self, table: str, columns: str, trials: pd.DataFrame) -> pd.DataFrame:
+        """Some columns of the rows that `trials` have in another table, with `trial_id`."""
+        return self.query(
+            f"SELECT trial_id, {columns} FROM {table} SEMI JOIN chosen USING (trial_id) "
+            "ORDER BY ALL",
+            chosen=trials[["trial_id"]],
+        )
+
+    def using(self, reducers: Iterable[str] = (), learners: Iterable[str] = ()) -> pd.DataFrame:
+        """The trials of these methods, under whichever labels."""
+        trials = self.trials
+        for column, methods in ("reducer_method", [*reducers]), ("learner_method", [*learners]):
+            trials = trials[trials[column].isin(methods)] if methods else trials
+        return trials
+
+    @cached_property
+    def gene_selecting(self) -> pd.DataFrame:
+        """The trials whose reducer keeps named features instead of making components."""
+        mixing = self.query("SELECT DISTINCT reducer FROM features WHERE type = 'component'")
+        return self.trials[~self.trials.reducer.isin(mixing.reducer)]
+
+    @cached_property
+    def explained(self) -> pd.DataFrame:
+        """The gene-selecting trials whose learner gives importances, without random genes."""
+        trials = self.gene_selecting
+        telling = self.query("SELECT DISTINCT learner FROM importances").learner
+        return trials[trials.learner_label.isin(telling) & (trials.reducer_method != "random")]
+
+    def _methods(self, kind: str, labels: pd.Series) -> pd.Series:
+        settings = self.manifest.settings
+        uses = {x: settings.get(f"the {kind} {x}", {}).get("use", x) for x in labels.unique()}
+        return labels.map(uses).astype("str")
+
+    def _described(self, trials: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+        pairs = pairs.assign(method=self._methods("learner", pairs.learner))
+        meeting = pairs.method[pairs.duplicated(["reducer", "method"])]
+        labels = pairs.groupby("method").learner.nunique()
+        merged = labels.index[(labels > 1) & ~labels.index.isin(meeting)]
+        trials = trials.astype({"k": "Int64", "reducer": "str", "learner": "str"})
+        method = self._methods("learner", trials.learner)
+        learner = method.where(method.isin(merged), trials.learner)
+        return trials.assign(
+            learner=learner,
+            learner_label=trials.learner,
+            learner_method=method,
+            reducer_method=self._methods("reducer", trials.reducer),
+            model=trials.reducer + " + " + learner,
+            mse_ratio=trials.test_mse / trials.baseline_mse.where(trials.baseline_mse > 0),
+        )
+
+
+def _read_at_once(
+    status: duckdb.DuckDBPyConnection,
+) -> tuple[tuple[int, ...], dict[str, pd.DataFrame]]:
+    [counts] = status.fetchall()
+    return counts, {name: status.execute(sql).df() for name, sql in READ_AT_ONCE.items()}

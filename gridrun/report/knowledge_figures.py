@@ -1,0 +1,235 @@
+"""Figures on prior knowledge against the whole genome, and on the features that matter."""
+
+from functools import partial
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from gridrun import analysis
+from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, classed
+from gridrun.analysis.picks import Pick
+from gridrun.analysis.run import require
+from gridrun.report import plots
+from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.method_figures import basis
+from gridrun.report.style import BLUE, GREY, ORANGE, PICKS, Look, label, looks
+
+KNOWLEDGE = Section("knowledge", "Drug targets against the whole genome")
+GENES = Section("genes", "Which genes matter")
+CLASSES = {GENOME_WIDE: Look(GENOME_WIDE, "#332288"), RESTRICTED: Look(RESTRICTED, "#44AA99", "s")}
+SIGNS = {
+    1: Look("mostly with resistance", ORANGE, "^"),
+    -1: Look("mostly with sensitivity", BLUE, "v"),
+    0: Look("both", GREY),
+}
+TYPES = looks(["expression", "mutation", "copy_number", "tissue", "signature"])
+PAPER_PATHWAYS = ("DNA replication", "RTK signaling")
+# The reducers whose lists differ by drug, and so can be counted.
+RANKING = ("mrmr", "correlation", "enrichment", "stability", "forest_importance")
+MAX_POINTS = 1_500
+
+
+@KNOWLEDGE.figure("r of each model", "Koras 4a")
+def model_correlations(source: Source) -> Tabs:
+    """Test r across drugs. Boxes are quartiles, and whiskers reach the 5th and 95th percentile."""
+    trials = classed(source.run)
+
+    def chart(found: analysis.Comparison) -> Chart:
+        table = analysis.scores(found.trials, ["model"])
+        order = table.groupby("model").test_pearson.transform("median")
+        constant = f" {count(table.n_constant.sum(), 'constant prediction')} left out."
+        return Chart(
+            table.loc[order.sort_values(ascending=False).index],
+            partial(plots.boxes, row="model", x="test_pearson"),
+            "test r",
+            note=basis(found) + (constant if table.n_constant.any() else ""),
+        )
+
+    usual, fullest = analysis.compare(trials, "model"), analysis.compare(trials, "model", 0)
+    more = {"More models": partial(chart, fullest)} if fullest.methods != usual.methods else {}
+    return {"Most drugs": partial(chart, usual), **more}
+
+
+@KNOWLEDGE.figure("Which feature set wins", "Koras 4b, 4c, 4d")
+def feature_set_wins(source: Source) -> Tabs:
+    """Restricted features come from a drug's targets and their pathways. Wins count the drugs for
+    which some model beats the baseline."""
+    trials = classed(source.run)
+    models = analysis.compare(trials, "model").methods
+    won = analysis.side_by_side(partial(analysis.koras_wins, trials, models), "test_r")
+
+    def wins(complete: bool) -> Chart:
+        needed = "a drug with every model" if complete else "a drug that lacks a model"
+        table = require(won[won.complete == complete], needed)
+        table = table.sort_values(["pick", "wins"], ascending=[True, False])
+        drugs = count(round(table.wins[table.pick == "cv"].sum()), "drug")
+        note = f"{drugs} {'with all' if complete else 'without all'} {len(models)} models."
+        draw = partial(plots.bars, row="model", x="wins", hue=("pick", PICKS))
+        return Chart(table, draw, "drugs won", note=note)
+
+    def gaps() -> Chart:
+        table = analysis.side_by_side(partial(analysis.class_gaps, source.run), "test_r")
+        draw = partial(plots.boxes, row="winner", x="gap", hue=("pick", PICKS))
+        return Chart(table, draw, "gap in test r", "the better class")
+
+    others = {} if won.complete.all() else {"The other drugs": partial(wins, False)}
+    return {"Drugs with all models": partial(wins, True), **others, "By how much": gaps}
+
+
+@KNOWLEDGE.figure("By target pathway", "Koras 5a, 2c")
+def pathways(source: Source) -> Tabs:
+    """The paper tests each pathway with one point for each drug and model, and halves the p. The
+    paired test has one pair for each drug, and is corrected for the number of pathways."""
+
+    def papers() -> Chart:
+        table = analysis.pathway_scores(source.run)
+        table = table.merge(analysis.pathway_tests(table)[["target_pathway", "p", "p_paper"]])
+
+        def draw(ax: Axes, table: pd.DataFrame) -> None:
+            stars = (table.p_paper < 0.05).map({True: " *", False: ""})
+            named = table.assign(row=table.target_pathway.map(partial(label, limit=30)) + stars)
+            order = table.groupby("target_pathway").test_pearson.transform("median")
+            named = named.loc[order.sort_values(ascending=False).index]
+            plots.boxes(ax, named, "row", "test_pearson", ("feature_class", CLASSES))
+
+        return Chart(table, draw, "test r", note="* The paper's Mann-Whitney p is below 0.05.")
+
+    def paired() -> Chart:
+        table = analysis.pathway_paired_tests(source.run).sort_values("lead", ascending=False)
+
+        def draw(ax: Axes, table: pd.DataFrame) -> None:
+            rows = [
+                f"{label(row.target_pathway, 26)} ({row.n_drugs}){' *' * (row.p_holm < 0.05)}"
+                for row in table.itertuples()
+            ]
+            plots.dots(ax, table.assign(row=rows), "row", "lead")
+            plots.rule(ax, x=0)
+
+        note = "In brackets, the drugs. * Wilcoxon's p is below 0.05 after Holm's correction."
+        return Chart(table, draw, "r, genome-wide - restricted", note=note)
+
+    def responses() -> Chart:
+        draw = partial(plots.quantile_boxes, row="target_pathway")
+        return Chart(analysis.responses_by_pathway(source.run), draw, "response")
+
+    return {"As in the paper": papers, "Paired by drug": paired, "Responses": responses}
+
+
+@KNOWLEDGE.figure("Every model, drug by drug", "Koras 7, 5b, 5c")
+def drug_models(source: Source) -> Tabs:
+    """A dot for each model. In brackets, the features of the model with the highest test r."""
+    table = analysis.scores(classed(source.run), ["model"]).dropna(subset="test_pearson")
+    table = table.merge(source.run.drugs[["drug_id", "target_pathway"]])
+    table = table.sort_values("test_pearson", ascending=False)
+    require(table, "a prediction that is not constant")
+
+    def draw(ax: Axes, table: pd.DataFrame) -> None:
+        top = table.drop_duplicates("drug_id").set_index("drug_id")
+        names = top.drug.where(~top.drug.duplicated(keep=False), top.index + " " + top.drug)
+        rows = names.map(partial(label, limit=24)) + top.n_features.map(" ({:,.0f})".format)
+        named = table.assign(row=table.drug_id.map(rows))
+        plots.dots(ax, named, "row", "test_pearson", ("reducer", source.looks["reducer"]))
+
+    def chart(rows: pd.DataFrame, n: int) -> Chart:
+        return Chart(rows[rows.drug_id.isin(rows.drug_id.unique()[:n])], draw, "test r")
+
+    sizes = table.groupby("target_pathway").drug_id.nunique().sort_values(ascending=False)
+    chosen = sorted(sizes.index[sizes > 1], key=lambda name: name not in PAPER_PATHWAYS)[:2]
+    return {"The ten best": partial(chart, table, 10)} | {
+        name: partial(chart, table[table.target_pathway == name], 30) for name in chosen if name
+    }
+
+
+@KNOWLEDGE.figure("Sizes of the feature sets", "Koras 2a, 2b")
+def feature_set_sizes(source: Source) -> Tabs:
+    """Across drugs. Each tissue counts as a feature; the paper counts them as one."""
+    table = analysis.scores(classed(source.run), ["reducer"])
+    table = table.assign(n_lines=table.n_train + table.n_test)
+    table = table.loc[table.groupby("reducer").n_features.transform("median").sort_values().index]
+    draw = partial(plots.boxes, row="reducer")
+    return {
+        "Features": lambda: Chart(table, partial(draw, x="n_features", log=True), "features"),
+        "Cell lines": lambda: Chart(table, partial(draw, x="n_lines"), "cell lines"),
+    }
+
+
+@KNOWLEDGE.figure("Where few features do well", "Koras 8")
+def showcase(source: Source) -> Tabs:
+    """Test lines of one split: the genome-wide elastic net beside the best restricted model."""
+    trials = analysis.showcase(source.run)
+    columns = ["trial_id", "drug_id", "model", "feature_class", "test_pearson"]
+    lines = source.run.rows_of("predictions", "cell_line, observed, predicted", trials)
+    top = analysis.top_features(source.run, trials, 5)
+
+    def draw(ax: Axes, table: pd.DataFrame) -> None:
+        plots.scatter(ax, table, "observed", "predicted", ("feature_class", CLASSES))
+        plots.diagonal(ax)
+
+    def chart(pair: pd.DataFrame) -> Chart:
+        leading = top.merge(pair[["drug_id"]].head(1)).groupby("model").feature.agg(", ".join)
+        note = " ".join(
+            f"{row.model}: r = {row.test_pearson:.2f}, led by {leading.get(row.model, 'nothing')}."
+            for row in pair.itertuples()
+        )
+        return Chart(pair[columns].merge(lines), draw, "observed", "predicted", note)
+
+    pairs = trials.groupby(["drug", "drug_id"], sort=False)
+    return {f"{drug} ({id_})": partial(chart, pair) for (drug, id_), pair in pairs}
+
+
+def ranking_reducers(source: Source, *learners: str) -> list[str]:
+    """The first two of `RANKING` that ran with these learners, by label."""
+    needed = " with ".join(["a reducer that ranks genes, such as `correlation`", *learners])
+    trials = require(source.run.using(RANKING, learners), needed)
+    labels = trials.groupby("reducer").reducer_method.first().map(RANKING.index)
+    return list(labels.sort_values(kind="stable").index[:2])
+
+
+def _markers(ax: Axes, table: pd.DataFrame, hue: plots.Hue = None) -> None:
+    plots.whole_numbers(ax, table.n_drugs.max())
+    plots.scatter(ax, table.head(MAX_POINTS), "mean_rank", "n_drugs", hue, names="feature")
+
+
+@GENES.figure("Genes in the drugs' best elastic nets", "Eckhart 6B")
+def marker_signs(source: Source) -> Tabs:
+    """Up and to the left: used for many drugs, with a large coefficient. The colour is the sign
+    that it has for most of them, where a higher response means resistance."""
+
+    def draw(ax: Axes, table: pd.DataFrame) -> None:
+        sign = (table.positive > 0.5).astype(int) - (table.positive < 0.5)
+        _markers(ax, table.assign(sign=sign), ("sign", SIGNS))
+
+    def chart(reducer: str, pick: Pick) -> Chart:
+        table = source.marker_signs(reducer, pick)
+        note = f"The elastic nets on {reducer}, with k {PICKS[pick].label}."
+        return Chart(table, draw, "mean rank by size of coefficient", "drugs", note)
+
+    first, *others = ranking_reducers(source, "elastic_net")
+    tabs = {first: partial(chart, first, "cv"), f"{first}, by test": partial(chart, first, "test")}
+    return tabs | {reducer: partial(chart, reducer, "cv") for reducer in others}
+
+
+@GENES.figure("Genes that are chosen most", "Eckhart 6A")
+def marker_frequency(source: Source) -> Tabs:
+    """Up and to the left: in the lists of many drugs, and early in them."""
+
+    def chart(reducer: str) -> Chart:
+        table = analysis.marker_frequency(source.run, reducer)
+        note = f"The first {table.k.iloc[0]} genes of each drug's list from {reducer}."
+        return Chart(table, _markers, "mean rank in the lists", "drugs", note)
+
+    return {reducer: partial(chart, reducer) for reducer in ranking_reducers(source)}
+
+
+@GENES.figure("Kinds of feature that lead", "Koras 6")
+def type_shares(source: Source) -> Tabs:
+    """Among the most important features of each drug's best model with signatures."""
+
+    def chart(pick: Pick) -> Chart:
+        table = analysis.type_shares(source.run, pick)
+        draw = partial(plots.stacks, y="share", hue=("type", TYPES), x="top")
+        drugs = count(table.n_drugs.iloc[0], "drug")
+        note = f"The {drugs} with the highest r; models {PICKS[pick].label}."
+        return Chart(table, draw, "top features", "share", note)
+
+    return {"By cross-validation": partial(chart, "cv"), "By test r": partial(chart, "test_r")}

@@ -1,0 +1,177 @@
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import gridrun
+from gridrun.report.figures import RECIPES, Figures
+from tests.analysis.runs import demo_run
+from tests.support import GRID, run_in_process
+
+DRUG = '</script><img src=x onerror="document.title=1">$a^$'
+FORMULA = "=HYPERLINK(1)+../x"
+GENE = "@SUM(A1)<b>gene</b>"
+BROWSER_FLAGS = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return demo_run(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture(scope="module")
+def hostile(simulation, tmp_path_factory):
+    """The figures of a run whose drugs and top gene are named like markup and formulas."""
+    folder = tmp_path_factory.mktemp("hostile")
+    data = {key: str(folder / name) for key, name in simulation.write(folder).items()}
+    response = pd.read_csv(data["response"])
+    response = response.replace({"Simudrug-2": DRUG, "Simudrug-1": FORMULA})
+    response.to_csv(data["response"], index=False)
+    expression = folder / "expression.txt"
+    expression.write_text(expression.read_text().replace(simulation.markers["2"][0], GENE))
+    experiment = {"data": data | {"measure": "ln_ic50"}, "grid": GRID | {"reducers": "correlation"}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gridrun.sweep.driver.run_trials", run_in_process)
+        return Figures(gridrun.run(experiment, folder / "run"))
+
+
+@pytest.fixture
+def browse():
+    """Opens a file in Chromium. Afterwards, checks that it neither complained nor fetched."""
+    from playwright.sync_api import sync_playwright
+
+    path = os.environ.get("GRIDRUN_BROWSER") or shutil.which("chromium")
+    if not path:
+        pytest.skip("needs chromium on the PATH, or its path in GRIDRUN_BROWSER")
+    complaints, requests, opened = [], [], []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=path, args=BROWSER_FLAGS).new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda request: requests.append(request.url))
+
+        def browse(file):
+            opened.append(file.as_uri())
+            page.goto(file.as_uri())
+            return page
+
+        yield browse
+    assert complaints == []
+    assert [url for url in requests if not url.startswith("data:")] == opened
+
+
+def test_a_reader_can_search_for_a_drug_and_open_it(demo, browse, tmp_path):
+    page = browse(gridrun.write_report(demo, tmp_path))
+    assert "Models beat the baseline for 6 of 6 drugs." in page.inner_text("#findings")
+    assert "simulated" in page.inner_text("header")
+    assert page.locator("figure").count() == len(RECIPES)
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.locator("#figure-ranks").get_by_role("button", name="Learners").click()
+    assert page.locator("#figure-ranks img:visible").get_attribute("alt").endswith("Learners")
+
+    page.get_by_role("button", name="Drug", exact=True).click()
+    assert page.locator(".drug button").first.inner_text() == "Simudrug-1"
+    page.get_by_role("searchbox").fill("simudrug-3")
+    assert page.locator(".drug").count() == 1
+    page.get_by_role("button", name="Simudrug-3").click()
+    results, panels = gridrun.load(demo), page.locator(".panels")
+    best = results.best.query("drug_id == '3'").iloc[0]
+    assert panels.locator("circle").count() == best.n_test
+    assert f"correlation, k = {best.k}: {best.test_mse:.4g}" in panels.text_content()
+    top = results.features.query("drug_id == '3' and reducer == 'correlation' and rank == 1")
+    assert top.feature.item() in panels.text_content()
+    page.get_by_label("Learner", exact=True).select_option("boosting")
+    assert panels.locator("polyline").count() == 4
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_names_like_markup_stay_text_in_the_page(hostile, browse):
+    page = browse(gridrun.write_report(hostile.run))
+    page.get_by_role("searchbox").fill(GENE)
+    page.get_by_role("button", name=DRUG).click()
+    assert GENE in page.locator(".panels").text_content()
+    assert page.locator("b, img[src=x]").count() == 0
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.title() == "run: gridrun report"
+
+
+def test_names_like_formulas_stay_text_in_the_exports(hostile, tmp_path):
+    assert {path.parent for path in hostile.export(tmp_path, ["svg"])} == {tmp_path}
+    cells = set()
+    for path in tmp_path.glob("*.csv"):
+        cells.update(cell for row in csv.reader(path.read_text().splitlines()) for cell in row)
+    assert {DRUG, f"'{FORMULA}", f"'{GENE}"} <= cells
+    assert not [cell for cell in cells if re.match(r"[=@+]|-\D|'-\d", cell)]
+    drawn = ElementTree.parse(tmp_path / "best_models-gain-against-r.svg").getroot()
+    assert DRUG[:17] in "".join(drawn.itertext())
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_one_trial_gives_a_report_and_exports_that_say_what_is_missing(cli, data, tmp_path):
+    grid = GRID | {"drugs": [1], "reducers": "pca", "k": [2, 500]}
+    folder = gridrun.run({"data": data, "grid": grid}, tmp_path / "run").folder
+    status, out, _ = cli("report", folder, "--export", tmp_path / "figures")
+    assert (status, out) == (0, f"{folder / 'report.html'}\n")
+    page = (folder / "report.html").read_text()
+    assert "two values in grid.k" in page
+    assert "above the 75 features" in page
+    starts = {"svg": b"<?xml", "pdf": b"%PDF", "png": b"\x89PNG", "csv": b"reducer,n_fits"}
+    for suffix, start in starts.items():
+        assert (tmp_path / "figures" / f"reducer_times.{suffix}").read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize("n_trials", [0, 7])
+def test_an_unfinished_run_gives_a_report(all_data, monkeypatch, browse, tmp_path, n_trials):
+    def run_some(study, keys, writer, *_):
+        run_in_process(study, keys[:n_trials], writer)
+        writer.add_failure(keys[-1].columns(), "error", "it <broke>")
+
+    monkeypatch.setattr("gridrun.sweep.driver.run_trials", run_some)
+    grid = GRID | {"reducers": ["correlation", "pca", "targets", "genome_wide"]}
+    page = browse(gridrun.write_report(gridrun.run({"data": all_data, "grid": grid}, tmp_path)))
+    assert f"{n_trials} of 12 trials are done" in page.inner_text("header")
+    assert "it <broke>" in page.inner_text("#failures")
+    assert bool(page.locator(".drug").count()) == bool(n_trials)
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_constant_predictions_give_a_report(all_data, tmp_path):
+    grid = {
+        "drugs": [1, 2, 3],
+        "reducers": ["correlation", "targets_signatures", "genome_wide"],
+        "k": [2, 5],
+        "learners": {"elastic_net": {"alpha": 1, "lambda": 1000}},
+    }
+    results = gridrun.run({"data": all_data, "grid": grid}, tmp_path / "run")
+    page = gridrun.write_report(results).read_text()
+    assert "Models beat the baseline for 0 of 3 drugs." in page
+    assert len(results.no_gain) == 3
+    drugs = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["drugs"]
+    assert [(drug["r"], drug["genes"]) for drug in drugs] == [(None, None)] * 3
+
+
+@pytest.mark.parametrize("option", ["--out", "--export", "--loss"])
+def test_a_bad_option_gets_one_line(cli, hostile, option):
+    value = "7" if option == "--loss" else hostile.run.folder / "manifest.json" / "below"
+    status, out, error = cli("report", hostile.run.folder, option, value)
+    assert (status, out, len(error.splitlines())) == (2, "", 1)
+
+
+def test_the_report_needs_no_sweep_library():
+    script = (
+        "import gridrun.report.html, sys;"
+        "print({'ray', 'torch', 'numba', 'sklearn', 'optuna'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
