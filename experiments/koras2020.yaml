@@ -5,6 +5,9 @@
 # - The paper's 128 signatures are not public. MSigDB's hallmark and oncogenic collections stand in
 #   for them, behind the paper's coherence filter.
 # - Targets are GDSC's alone, without DrugBank's, but aliases and families are resolved.
+# - The public feature table has 27 tissues, 270 variants and 407 segments, against 13, 310 and 425,
+#   and n_features counts every tissue. Drugs that share a name are all kept.
+# - The splits are drawn afresh, and their folds are shuffled.
 # - All feature sets of a drug share its lines and splits.
 # - Signatures and gene rankings are learned inside each fold, and the stability cut-off is picked
 #   within each split. The trial with the lowest cv_mse gives forest_importance's k.

@@ -1,5 +1,6 @@
 """The `gridrun` command. Results go to stdout; progress and messages go to stderr."""
 
+import os
 import sys
 
 import typer
@@ -22,6 +23,8 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    # Arrow's own allocator keeps what each flush and merge has freed, so a long sweep would grow.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         app(prog_name="gridrun")
     except (InputError, SweepError, OSError, UnicodeError) as error:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.metrics import held_out_scores
 from gridrun.evaluation.models import FinalModel, OwnModels, models_of
@@ -47,9 +48,16 @@ def tune(
 ) -> Tuned:
     screen, method = study.screen(key.drug_id, key.repeat), study.learners[key.learner].method
     tried: list[tuple[OwnModels, Candidate]] = []
-    for features in feature_sets(key, fitted):
+    offered = feature_sets(key, fitted)
+    for features in offered:
+        try:
+            search, space = study.searching(key, min(features.sizes.values()))
+        except CannotExist:
+            # The learner may still suit another of the reducer's cut-offs.
+            if features is offered[-1] and not tried:
+                raise
+            continue
         models = models_of(study, key, features, draw, shared)
-        search, space = study.searching(key, min(features.sizes.values()))
         found = search.run(models.scorer(), space, screen.cross_validation, models.seed)
         tried += [(models, candidate) for candidate in found]
     settings, table = _tabulate(method, tried)

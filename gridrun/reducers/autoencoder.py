@@ -86,18 +86,22 @@ class Autoencoder(Reducer):
 
     def _hidden_widths(self, n_features: int) -> list[int]:
         if self.widths == "auto":
-            return [max(AUTO_WIDTH, self.k or 1)]
+            return [max(AUTO_WIDTH, self._width())]
         if isinstance(self.widths, str):
             return [math.ceil(n_features / 5), math.ceil(n_features / 25)]
         return list(self.widths)
 
     def depth(self, n_samples: int, n_features: int) -> int:
+        return min(self._width(), n_features)
+
+    def _width(self) -> int:
         if self.k is None:
             raise CannotExist("k=all, but an autoencoder needs a number as its bottleneck's width.")
-        return n_features
+        return self.k
 
     def _fit(self, X: Submatrix, y: Floats) -> int:
-        if self.depth(*X.shape) < (self.k or 1):
+        k = self._width()
+        if k > X.shape[1]:
             return X.shape[1]  # Too few, which `fit` reports.
         from gridrun.learners.torch_training import Stack, train_autoencoder
 
@@ -105,7 +109,7 @@ class Autoencoder(Reducer):
         inputs = self.space_.fit_transform(X) if self.space_ else X.take()
         rng = np.random.default_rng(self.random_state)
         rows = hold_out(rng, len(inputs), self.validation_fraction)
-        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), self.k or 1]
+        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), k]
         encoder = Stack(initial_layers(rng, widths, "glorot_uniform"), rectified=False)
         decoder = Stack(
             initial_layers(rng, widths[::-1], "glorot_uniform"), rectified=not self.standardise
@@ -115,7 +119,7 @@ class Autoencoder(Reducer):
         )
         self.n_epochs_ = train_autoencoder(inputs, encoder, decoder, rows, schedule, rng)
         self.encoder_ = encoder.layers()
-        return self.k
+        return k
 
     def _transform(self, X: Submatrix, k: int) -> Floats:
         return apply_layers(self.encoder_, self.space_.transform(X) if self.space_ else X.take())

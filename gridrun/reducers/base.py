@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gridrun.data.annotations import Knowledge
-from gridrun.errors import CannotExist
+from gridrun.errors import CannotExist, InputError, name_some
 from gridrun.options import check_options
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
@@ -168,6 +168,17 @@ class Selector(Reducer):
 
     def _names(self, features: Sequence[str]) -> Sequence[str]:
         return [features[column] for column in self.order_]
+
+
+def checked_columns(name: str, given: Any, n_features: int) -> Indices:
+    """The distinct columns in the order given."""
+    columns = np.array(list(dict.fromkeys(np.asarray(given).tolist())), dtype=np.intp)
+    if len(columns) == 0 or columns.min() < 0 or columns.max() >= n_features:
+        raise InputError(
+            f"{name} should list columns below n_features={n_features}, "
+            f"but holds {name_some(columns) or 'none'}."
+        )
+    return columns
 
 
 def descending(scores: Floats) -> Indices:

@@ -23,3 +23,9 @@ class TopCorrelation(Selector):
             _, squares = centre(block)
             np.divide(np.abs(y @ block), np.sqrt(squares), out=strength[span], where=squares > 0)
         return descending(strength)
+
+
+def descending_then_by_correlation(scores: Floats, X: Submatrix, y: Floats) -> Indices:
+    """For scores with many ties, so that the whole ranking means something."""
+    order = TopCorrelation().fit(X, y).order_
+    return order[descending(scores[order])]

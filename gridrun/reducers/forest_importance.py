@@ -11,8 +11,8 @@ from gridrun.learners.base import Fold
 from gridrun.learners.random_forest import RandomForest
 from gridrun.learners.space import Params, Problem
 from gridrun.options import Count, Seed, check_option
-from gridrun.reducers.base import Needs, Selector, descending
-from gridrun.reducers.correlation import TopCorrelation
+from gridrun.reducers.base import Needs, Selector
+from gridrun.reducers.correlation import descending_then_by_correlation
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
 Mtry = Count | Literal["sqrt", "all"]
@@ -77,8 +77,7 @@ class ForestImportance(Selector):
         errors = self._errors(forest, candidates, features, y) if len(candidates) > 1 else [0.0]
         self.params_ = candidates[int(np.argmin(errors))]
         self.importances_ = forest.set_params(**self.params_).fit(features, y).importances()
-        by_correlation = TopCorrelation().fit(X, y).order_
-        return by_correlation[descending(self.importances_[by_correlation])]
+        return descending_then_by_correlation(self.importances_, X, y)
 
     def _candidates(self, n_samples: int, n_features: int) -> list[Params]:
         given = {n: check_option(type(self), n, getattr(self, n)) for n in FOREST_OPTIONS}

@@ -57,9 +57,9 @@ class GeneIndex:
         return by_gene
 
     @cached_property
-    def symbols(self) -> set[str]:
-        """Every gene that is measured or in a pathway."""
-        return set(self.by_gene).union(*self._pathways)
+    def pathway_members(self) -> set[str]:
+        """Reactome lists some numbers too, which are no symbols."""
+        return {gene for pathway in self._pathways for gene in pathway if not gene.isdecimal()}
 
     def neighbours(self, genes: Iterable[str]) -> set[str]:
         """The members of each gene's lowest-level pathways.

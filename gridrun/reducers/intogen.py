@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count
-from gridrun.reducers.base import Needs, Selector
+from gridrun.reducers.base import Needs, Selector, checked_columns
+from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
 
@@ -32,8 +31,8 @@ class DriverGenes(Selector):
     @classmethod
     def arguments(cls, knowledge: Knowledge) -> dict[str, Any]:
         genes = knowledge.annotations.get("drivers", {}).get("genes", [])
-        column_of = {feature: column for column, feature in enumerate(knowledge.features)}
-        drivers = [column_of[gene] for gene in dict.fromkeys(genes) if gene in column_of]
+        index = GeneIndex.of(knowledge)
+        drivers = list(dict.fromkeys(column for gene in genes for column in index.columns([gene])))
         if not drivers:
             raise InputError(
                 f"No driver gene ({name_some(genes, 3) or 'none given'}) is among the measured "
@@ -46,10 +45,4 @@ class DriverGenes(Selector):
         return min(len(self.drivers), n_features)
 
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
-        order = np.array(list(dict.fromkeys(self.drivers)), dtype=np.intp)
-        if len(order) == 0 or order.min() < 0 or order.max() >= X.shape[1]:
-            raise InputError(
-                f"drivers should list columns below n_features={X.shape[1]}, "
-                f"but holds {name_some(order) or 'none'}."
-            )
-        return order
+        return checked_columns("drivers", self.drivers, X.shape[1])

@@ -10,7 +10,8 @@ import numpy as np
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count, Positive, Share
-from gridrun.reducers.base import Needs, Reducer, centre
+from gridrun.reducers.base import Needs, Reducer, centre, checked_columns
+from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.pasl_eigen import aligned
 from gridrun.reducers.pasl_kernel import dictionary, find_atoms
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
@@ -63,10 +64,10 @@ class PASL(Reducer):
 
     @classmethod
     def arguments(cls, knowledge: Knowledge) -> dict[str, Any]:
-        column_of = {feature: column for column, feature in enumerate(knowledge.features)}
+        index = GeneIndex.of(knowledge)
         gene_sets = _usable(
             {
-                name: [column_of[gene] for gene in genes if gene in column_of]
+                name: index.columns(genes)
                 for name, genes in knowledge.annotations.get("pathways", {}).items()
             }
         )
@@ -85,12 +86,8 @@ class PASL(Reducer):
         gene_sets = _usable(self.gene_sets or {})
         if not gene_sets:
             raise InputError(f"gene_sets should hold a set of at least {MIN_GENES} columns.")
-        columns = np.unique(np.concatenate(list(gene_sets.values())))
-        if columns[0] < 0 or columns[-1] >= X.shape[1]:
-            raise InputError(
-                f"gene_sets should list columns below n_features={X.shape[1]}, "
-                f"but holds {columns[0]} to {columns[-1]}."
-            )
+        members = np.unique(np.concatenate(list(gene_sets.values())))
+        columns = checked_columns("gene_sets", members, X.shape[1])
         genes, mean, inverse_length = _unit_rows(replace(X, columns=X.columns[columns]))
         sets = [np.searchsorted(columns, members) for members in gene_sets.values()]
         atoms = find_atoms(genes, sets, self.atoms, self.threshold, self.box_cox)

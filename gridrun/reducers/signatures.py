@@ -10,10 +10,10 @@ from scipy import sparse
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError
 from gridrun.options import Count
-from gridrun.reducers.base import Needs, centre
+from gridrun.reducers.base import Needs, centre, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
-from gridrun.reducers.targets import Aliases, FromTargets, checked_columns
+from gridrun.reducers.targets import Aliases, FromTargets
 
 
 class TargetsSignatures(FromTargets):

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from gridrun.learners.elastic_net_path import TOLERANCE, elastic_net_path, standardise
 from gridrun.options import Count, Positive, Seed, Share
-from gridrun.reducers.base import Cut, Needs, Selector, descending
-from gridrun.reducers.correlation import TopCorrelation
+from gridrun.reducers.base import Cut, Needs, Selector
+from gridrun.reducers.correlation import descending_then_by_correlation
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 
 # A standardised coefficient below this does not count as chosen.
@@ -76,8 +76,7 @@ class StabilitySelection(Selector):
             coefficients = elastic_net_path(Z, y[rows], alphas, tol=self.tol)
             chosen += np.abs(coefficients) >= SMALLEST_COEFFICIENT
         self.stability_ = chosen.max(axis=0) / self.halves
-        by_correlation = TopCorrelation().fit(X, y).order_
-        return by_correlation[descending(self.stability_[by_correlation])]
+        return descending_then_by_correlation(self.stability_, X, y)
 
 
 def draw_halves(n_lines: int, count: int, seed: int | None) -> list[Indices]:

@@ -42,15 +42,20 @@ class TargetMatcher:
     Parameters
     ----------
     symbols : set of str
-        The gene symbols to recognise.
+        The measured genes.
     aliases : mapping, optional
         The genes that a name, or a drug's whole text, stands for. An empty list silences a name.
+    unmeasured : set of str
+        Further symbols. They come last, since a pathway file may use an alias for another gene.
     """
 
     def __init__(
-        self, symbols: Set[str], aliases: Mapping[str, Sequence[str]] | None = None
+        self,
+        symbols: Set[str],
+        aliases: Mapping[str, Sequence[str]] | None = None,
+        unmeasured: Set[str] = frozenset(),
     ) -> None:
-        self.symbols = symbols
+        self.symbols, self.unmeasured = symbols, unmeasured
         self.aliases = {fold(name): list(genes) for name, genes in (aliases or {}).items()}
 
     def match(self, text: str) -> Match:
@@ -81,7 +86,9 @@ class TargetMatcher:
             return [name]
         if folded in _FOLDED_ALIASES:
             return list(_FOLDED_ALIASES[folded])
-        return next(([s] for s in (name.upper(), folded.upper()) if s in self.symbols), None)
+        spellings = (name, name.upper(), folded.upper())
+        known = (s for among in (self.symbols, self.unmeasured) for s in spellings if s in among)
+        return next(([symbol] for symbol in known), None)
 
 
 def _split(text: str) -> list[str]:

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from gridrun.data.annotations import Knowledge
-from gridrun.errors import CannotExist, InputError, name_some
+from gridrun.errors import CannotExist, name_some
 from gridrun.options import Count
-from gridrun.reducers.base import Needs, Reducer, Selector
+from gridrun.reducers.base import Needs, Reducer, Selector, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 from gridrun.reducers.target_matching import TargetMatcher
@@ -65,7 +63,7 @@ class FromTargets(Reducer):
             name: genes.replace(",", " ").split() if isinstance(genes, str) else genes
             for name, genes in (self.aliases or {}).items()
         }
-        return TargetMatcher(index.symbols, aliases)
+        return TargetMatcher(index.by_gene.keys(), aliases, index.pathway_members)
 
     def _columns(self, index: GeneIndex, targets: list[str]) -> list[int]:
         """The targets' own columns come first."""
@@ -105,14 +103,3 @@ class PathwayGenes(Targets):
 
     needs = Needs(drug=True, inputs=("compounds", "pathways"))
     widened = True
-
-
-def checked_columns(name: str, given: Any, n_features: int) -> Indices:
-    """The distinct columns in the order given."""
-    columns = np.array(list(dict.fromkeys(np.asarray(given).tolist())), dtype=np.intp)
-    if len(columns) == 0 or columns.min() < 0 or columns.max() >= n_features:
-        raise InputError(
-            f"{name} should list columns below n_features={n_features}, "
-            f"but holds {name_some(columns) or 'none'}."
-        )
-    return columns

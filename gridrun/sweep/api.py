@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
@@ -209,20 +208,9 @@ def _complete(
         # Only now, because Ray is slow to import.
         from gridrun.sweep.driver import run_trials
 
-        with progress.counting(done, len(plan.models)), _returning_memory():
+        with progress.counting(done, len(plan.models)):
             run_trials(plan.study, keys, writer, progress, address, cpus)
     writer.finish()
-
-
-@contextmanager
-def _returning_memory() -> Iterator[None]:
-    """Arrow's own allocator keeps what each flush and merge has freed, so the driver would grow."""
-    pool = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    try:
-        yield
-    finally:
-        pa.set_memory_pool(pool)
 
 
 def _key_columns(keys: Sequence[TrialKey]) -> dict[str, Sequence[Any]]:

@@ -83,6 +83,9 @@ def _embedded(cpus: int | None) -> Iterator[None]:
             janitor.MARKER: scratch,
             # Or a process that sets its title would overwrite the marker.
             "SPT_NOENV": "1",
+            # Only the dashboard would read these, and they cost a millisecond a trial.
+            "RAY_task_events_report_interval_ms": "0",
+            "RAY_enable_metrics_collection": "0",
             # Despite its name, this selects loopback on Linux too.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gridrun.data.loading import load_panel
-from gridrun.evaluation.reduction import reductions
+from gridrun.evaluation.models import models_of
+from gridrun.evaluation.reduction import feature_sets, reductions
 from gridrun.evaluation.sharing import LocalFits
 from gridrun.evaluation.splits import TEST
 from gridrun.evaluation.trial import run_trial
@@ -18,15 +19,26 @@ from gridrun.reducers import REDUCERS
 
 # Only to keep the tests quick; a method that is not listed runs with its defaults.
 QUICK = {"random": {"draws": 2}, "random_forest": {"trees": 40}}
+# Amid the simulated signatures' coherences, so that a leak into those changes which are kept.
+QUICK |= {name: {"min_coherence": 0.29} for name in ("targets_signatures", "pathway_signatures")}
+MIXED = {"genome_wide": {"types": ["expression", "mutation"]}}
+SETTINGS = [("variance", name) for name in LEARNERS] + [
+    (MIXED, {"multi_omics_net": {"encoder": encoder, "embedding": 4}})
+    for encoder in ("autoencoder", "pca", "correlation")
+]
 
 
-def plans(all_data, reducer, learner, scrambled_part, k=4, per_drug=False):
+def entry(method):
+    return {method: QUICK.get(method)} if isinstance(method, str) else method
+
+
+def plans(all_data, reducer, learner, scrambled_part, k=4, per_drug=False, features_too=True):
     """The plan of one trial, and the same with the lines of one part scrambled for every drug."""
     grid = {
         "drugs": 1,
-        "reducers": {reducer: QUICK.get(reducer)},
+        "reducers": entry(reducer),
         "k": k,
-        "learners": {learner: QUICK.get(learner)},
+        "learners": entry(learner),
     }
     data = {key: path for key, path in all_data.items() if key != "thresholds"}
     split = {"folds": 2, "per_drug": per_drug}
@@ -36,7 +48,8 @@ def plans(all_data, reducer, learner, scrambled_part, k=4, per_drug=False):
     lines = plan.study.split("1", 0).held(scrambled_part)
     rng = np.random.default_rng(1)
     matrix, responses = panel.matrix.copy(), panel.responses.copy()
-    matrix[lines] = rng.normal(3, 5, matrix[lines].shape)
+    if features_too:
+        matrix[lines] = rng.normal(3, 5, matrix[lines].shape)
     responses[:, lines] += rng.normal(4, 9, responses[:, lines].shape)
     return plan, make_plan(experiment, replace(panel, matrix=matrix, responses=responses))
 
@@ -63,9 +76,36 @@ def test_no_reducer_learns_from_test_lines(all_data, reducer, per_drug):
     assert_test_lines_change_no_choice(*plans(all_data, reducer, "elastic_net", TEST, k, per_drug))
 
 
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_no_learner_learns_from_test_lines(all_data, learner):
-    assert_test_lines_change_no_choice(*plans(all_data, "variance", learner, TEST))
+@pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
+def test_no_learner_learns_from_test_lines(all_data, reducer, learner):
+    assert_test_lines_change_no_choice(*plans(all_data, reducer, learner, TEST))
+
+
+@pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
+def test_no_learner_learns_from_the_fold_that_scores_it(all_data, reducer, learner):
+    both = plans(all_data, reducer, learner, scrambled_part=1, features_too=False)
+    [key] = both[0].models
+    search, space = both[0].study.searching(key, 4)
+    seen = []
+    for plan in both:
+        [features] = feature_sets(key, reductions(plan.study, key, LocalFits())[0])
+        scorer, predictions = models_of(plan.study, key, features, 0, LocalFits()).scorer(), []
+
+        def keep(held_out, predictions=predictions):
+            predictions.append(held_out.predictions)
+            return {"mse": np.zeros(1)}
+
+        replace(search, method="random", trials=2).run(scorer, space, keep, seed=0)
+        seen.append(np.vstack(predictions))
+    first_fold = len(both[0].study.screen("1", 0).split.held(1))
+    assert_array_equal(seen[0][:, :first_fold], seen[1][:, :first_fold])
+    assert (seen[0] != seen[1]).any()
+
+
+def test_the_coherence_filter_is_at_work_in_these_tests(all_data, simulation):
+    plan, _ = plans(all_data, "targets_signatures", "elastic_net", TEST)
+    types = run_trial(plan.study, *plan.models, LocalFits())["features"]["type"]
+    assert 0 < types.count("signature") < len(simulation.pathways)
 
 
 @pytest.mark.parametrize("reducer", REDUCERS)

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 import gridrun
 from gridrun.data.simulated import simulate
 from gridrun.learners.multi_omics_net import MultiOmicsNet
+from gridrun.reducers import REDUCERS
 from gridrun.reducers.correlation import TopCorrelation
 from gridrun.reducers.pca import ScaledPCA
 from tests.support import GRID, assert_same_tables
@@ -132,12 +133,29 @@ def test_a_multi_drug_network_is_fitted_once_for_all_drugs(run, all_data, monkey
     assert_same_tables(tmp_path / "pieces", tmp_path / "whole")
 
 
-def test_any_reducer_works_on_any_mix_of_types(run, all_data, simulation):
+def test_features_carry_their_type(run, all_data, simulation):
     mixed = {"correlation": {"types": ["mutations", "tissue"]}}
     results = run(data=all_data, drugs=simulation.mutation_drug, reducers=mixed, k="all")
     assert set(results.features.type) == {"mutation", "tissue"}
     planted = f"{simulation.targets[simulation.mutation_drug]}_mut"
     assert results.importances.set_index("feature").type[planted] == "mutation"
+
+
+# Signatures are scores of expression, and are refused without it.
+@pytest.mark.parametrize("reducer", [name for name in REDUCERS if "signatures" not in name])
+def test_every_reducer_works_on_mutations_and_copy_number(run, all_data, reducer):
+    entry = {reducer: {"types": ["mutation", "copy_number"]}}
+    results = run(data=all_data, drugs=1, reducers=entry, k=1, split={"folds": 2})
+    assert len(results.trials) == 1
+    assert "expression" not in set(results.features.type)
+
+
+def test_a_cut_off_that_is_too_strict_for_the_learner_is_passed_over(run):
+    stability = {"stability": {"halves": 10, "alphas": 0.2}}
+    forest = {"random_forest": {"mtry": 5, "trees": 10}}
+    results = run(drugs=1, reducers=stability, k="all", learners=forest)
+    assert 0 < len(results.candidates) < 9
+    assert results.trials.n_features[0] >= 5
 
 
 def test_a_constant_prediction_has_a_null_correlation(run, tmp_path):

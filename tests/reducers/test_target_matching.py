@@ -53,3 +53,8 @@ def test_the_users_aliases_go_first():
 
 def test_no_two_built_in_aliases_read_alike():
     assert len(set(map(fold, ALIASES))) == len(ALIASES)
+
+
+def test_a_pathway_member_does_not_hide_an_alias():
+    matcher = TargetMatcher({"PBRM1"}, unmeasured={"PB1", "KIT"})
+    assert matcher.match("PB1, KIT").genes == ["PBRM1", "KIT"]
