@@ -70,10 +70,10 @@ def _eckhart_methods(run: Run) -> Iterator[Claim]:
         means = found.trials.groupby(factor)[column].mean().sort_values()
         return f"{_listed(means, '.3g')} ({found.n_cells:,} cells)"
 
-    def most_wins(pick: Pick) -> str:
-        found = shared("model", 0.5)
-        won = wins(found.trials, ["model"], pick=pick).set_index("model").wins
-        return f"{_listed(won.nlargest(3), '.3g')} (of {found.n_drugs})"
+    def most_wins(only_shared: bool, pick: Pick) -> str:
+        trials = shared("model", 0.5).trials if only_shared else run.trials
+        won = wins(trials, ["model"], pick=pick).set_index("model").wins
+        return f"{_listed(won.nlargest(3), '.3g')} (of {trials.drug_id.nunique()})"
 
     ends = "elastic net first, networks last"
     middle = "MRMR and correlation, then PCA; random and IntOGen last"
@@ -81,7 +81,9 @@ def _eckhart_methods(run: Run) -> Iterator[Claim]:
     yield "Learners by mean test MSE", "networks last", partial(order, "learner", "test_mse", 0)
     yield "Reducers by mean test MSE", middle, partial(order, "reducer", "test_mse", 0.5)
     yield "The same, with all that share a cell", middle, partial(order, "reducer", "test_mse", 0)
-    yield "Most drugs won", "PCA with elastic net, 76 of 179", most_wins
+    winner = "PCA with elastic net, 76 of 179"
+    yield "Most drugs won, among all trials", winner, partial(most_wins, False)
+    yield "The same, on shared cells", winner, partial(most_wins, True)
 
 
 def _eckhart_models(run: Run) -> Iterator[Claim]:

@@ -20,13 +20,17 @@ HELD_FIXED = {"reducer": ["learner"], "learner": ["reducer"], "model": []}
 
 @dataclass(frozen=True)
 class Comparison:
-    """The trials of `methods` in the `n_cells` cells that all of them finished."""
+    """The trials of `methods` in the `n_cells` cells that all of them finished.
+
+    `unshared_k` are the values of k that only some of them ran, and that so do not count.
+    """
 
     factor: Factor
     trials: pd.DataFrame
     methods: list[str]
     left_out: list[str]
     n_cells: int
+    unshared_k: list[int]
 
     @property
     def n_drugs(self) -> int:
@@ -74,7 +78,11 @@ def compare(trials: pd.DataFrame, factor: Factor, keep: float = 0.5) -> Comparis
     methods = sorted(grid.names[joined])
     left_out = sorted(set(grid.names) - set(methods))
     n_cells = int(grid.shared(joined).sum())
-    return Comparison(factor, trials[grid.members(joined)], methods, left_out, n_cells)
+    kept = trials[grid.members(joined)]
+    ran, shared = (
+        set(k.dropna().unique()) for k in (trials.k[trials[factor].isin(methods)], kept.k)
+    )
+    return Comparison(factor, kept, methods, left_out, n_cells, sorted(map(int, ran - shared)))
 
 
 class _Grid:
@@ -96,7 +104,7 @@ class _Grid:
 
     def shared(self, methods: list[int]) -> np.ndarray:
         with_k = [method for method in methods if self.has_k[method]] or methods
-        shared = self.done[with_k].all(axis=0)
+        shared = np.logical_and.reduce(self.done[with_k])
         for method in set(methods) - set(with_k):
             shared &= np.isin(self.row_of, self.row_of[self.done[method]])
         return shared

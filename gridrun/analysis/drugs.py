@@ -56,10 +56,12 @@ def sensitive_errors(run: Run) -> pd.DataFrame:
     Cross-validation picks the setting and its hyperparameters, by `mse` or by `balanced_mse`.
     Only the splits with both kinds of line, and a winner under both metrics, count.
     """
-    columns = """drug_id, repeat, metric AS tuning, k AS n_features,
-        if(metric = 'mse', cv_mse, cv_balanced_mse) AS cv_mse,
-        test_mse_sensitive AS sensitive, test_mse_resistant AS resistant"""
-    picked = best(run.rows_of("winners", columns, run.trials), ["tuning"])
+    names = {"metric": "tuning", "k": "n_features"}
+    names |= {f"test_mse_{kind}": kind for kind in ("sensitive", "resistant")}
+    columns = ["drug_id", "repeat", "cv_mse", "cv_balanced_mse", *names]
+    winners = run.rows_of("winners", columns, run.trials).rename(columns=names)
+    winners["cv_mse"] = winners.cv_mse.where(winners.tuning == "mse", winners.cv_balanced_mse)
+    picked = best(winners, ["tuning"])
     picked = picked.dropna(subset=["sensitive", "resistant"])
     paired = picked[picked.duplicated(["drug_id", "repeat"], keep=False)]
     require(paired, "a drug with both sensitive and resistant lines among its test lines")

@@ -38,7 +38,7 @@ def marker_signs(run: Run, reducer: str, pick: Pick = "cv") -> pd.DataFrame:
     nets = run.using(learners=["elastic_net"])
     needed = f"the reducer `{reducer}` with the learner `elastic_net`"
     picked = best(require(nets[nets.reducer == reducer], needed), pick=pick)
-    used = require(run.rows_of("importances", "feature, importance", picked), needed)
+    used = require(run.rows_of("importances", ["feature", "importance"], picked), needed)
     used = used.merge(picked[["trial_id"]].assign(weight=_weights(picked)))
     used["rank"] = used.importance.abs().groupby(used.trial_id).rank(ascending=False)
     table = _tally(used)
@@ -54,20 +54,12 @@ def top_features(run: Run, trials: pd.DataFrame, n: int = 10) -> pd.DataFrame:
     """
     group = ["drug_id", "drug", "model"]
     weighted = trials[["trial_id", *group]].assign(weight=_weights(trials, group))
-    return run.query(
-        f"""
-        SELECT *, row_number() OVER (
-            PARTITION BY drug_id, model ORDER BY abs(importance) DESC, feature
-        ) AS rank
-        FROM (
-            SELECT chosen.drug_id, drug, model, feature, type,
-                sum(importance * weight) AS importance
-            FROM importances JOIN chosen USING (trial_id) GROUP BY ALL
-        )
-        QUALIFY rank <= {int(n)} ORDER BY drug_id, model, rank
-        """,
-        chosen=weighted,
-    )
+    used = weighted.merge(run.rows_of("importances", ["feature", "type", "importance"], trials))
+    used["importance"] *= used.weight
+    table = used.groupby([*group, "feature", "type"], as_index=False).importance.sum()
+    sizes = table.importance.abs().groupby([table.drug_id, table.model])
+    table["rank"] = sizes.rank(method="first", ascending=False).astype(int)
+    return table[table["rank"] <= n].sort_values([*group, "rank"], ignore_index=True)
 
 
 def type_shares(run: Run, pick: Pick = "cv", n_drugs: int = 50) -> pd.DataFrame:

@@ -1,16 +1,22 @@
 """A run folder as it stood at one moment."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from gridrun.errors import InputError
 from gridrun.store import views
 from gridrun.store.lock import has_writer
+from gridrun.store.parts import committed
 from gridrun.store.results import STATUS, Results, Status
+from gridrun.store.tables import SCHEMAS
 
 READ_AT_ONCE = {
     "trials": "FROM trials ORDER BY trial_id",
@@ -70,13 +76,19 @@ class Run:
 
         return views.query(self.folder, "SELECT 1", fetch)
 
-    def rows_of(self, table: str, columns: str, trials: pd.DataFrame) -> pd.DataFrame:
+    def rows_of(self, table: str, columns: Sequence[str], trials: pd.DataFrame) -> pd.DataFrame:
         """Some columns of the rows that `trials` have in another table, with `trial_id`."""
-        return self.query(
-            f"SELECT trial_id, {columns} FROM {table} SEMI JOIN chosen USING (trial_id) "
-            "ORDER BY ALL",
-            chosen=trials[["trial_id"]],
-        )
+        names, ids = ["trial_id", *columns], pa.array(trials.trial_id, pa.string())
+
+        # Not as SQL, whose scan reads ahead by gigabytes in the predictions of a large run.
+        def scan(_: object) -> pd.DataFrame:
+            found = [SCHEMAS[table].empty_table().select(names)]
+            for part in committed(self.folder):
+                found += _rows_in(part.path(table), names, ids)
+            return pa.concat_tables(found).sort_by("trial_id").to_pandas()
+
+        # Which starts again if a part is merged away meanwhile, and names a damaged one.
+        return views.query(self.folder, "SELECT 1", scan)
 
     def using(self, reducers: Iterable[str] = (), learners: Iterable[str] = ()) -> pd.DataFrame:
         """The trials of these methods, under whichever labels."""
@@ -121,8 +133,17 @@ class Run:
         )
 
 
+def _rows_in(path: Path, columns: list[str], ids: pa.Array) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        for group in range(file.num_row_groups):
+            owners = file.read_row_group(group, ["trial_id"], use_threads=False)["trial_id"]
+            wanted = pc.is_in(owners, ids)
+            if pc.any(wanted).as_py():
+                yield file.read_row_group(group, columns, use_threads=False).filter(wanted)
+
+
 def _read_at_once(
     status: duckdb.DuckDBPyConnection,
-) -> tuple[tuple[int, ...], dict[str, pd.DataFrame]]:
+) -> tuple[tuple[Any, ...], dict[str, pd.DataFrame]]:
     [counts] = status.fetchall()
     return counts, {name: status.execute(sql).df() for name, sql in READ_AT_ONCE.items()}

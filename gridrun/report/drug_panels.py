@@ -44,7 +44,8 @@ def _curves(trials: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
     model = ["drug_id", "reducer", "learner"]
     means = trials.groupby([*model, "k"], dropna=False)[["cv_mse", "test_mse"]].mean().reset_index()
     k = [None if pd.isna(value) else int(value) for value in means.k]
-    columns = {"k": k, "cv": _rounded(means.cv_mse), "test": _rounded(means.test_mse)}
+    cv, test = _rounded(means.cv_mse), _rounded(means.test_mse)
+    columns: dict[str, list[Any]] = {"k": k, "cv": cv, "test": test}
     curves: dict[str, list[dict[str, Any]]] = {}
     for (drug_id, reducer, learner), rows in means.groupby(model).indices.items():
         along = {name: values[rows[0] : rows[-1] + 1] for name, values in columns.items()}
@@ -55,7 +56,7 @@ def _curves(trials: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
 def _predictions(run: analysis.Run) -> dict[str, dict[str, Any]]:
     """The test lines of each drug's first repeat, as its best trial predicts them."""
     picked = analysis.best(run.trials).sort_values("repeat").drop_duplicates("drug_id")
-    lines = run.rows_of("predictions", "cell_line, observed, predicted", picked)
+    lines = run.rows_of("predictions", ["cell_line", "observed", "predicted"], picked)
     names = run.query("SELECT cell_line, coalesce(name, cell_line) AS name FROM cell_lines")
     groups = dict(list(lines.merge(names).groupby("trial_id")))
     return {

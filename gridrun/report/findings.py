@@ -24,9 +24,11 @@ class Finding(NamedTuple):
 
 def findings(source: Source) -> list[Finding]:
     """Those that the run supports."""
+    # With one reducer or one learner, the pairs would say the same again.
+    pairs = ["model"] if min(map(len, source.looks.values())) > 1 else []
     writers: list[Callable[[Source], Finding]] = [
         _baseline,
-        *(partial(_leader, factor=factor) for factor in ("model", "reducer", "learner")),
+        *(partial(_leader, factor=factor) for factor in (*pairs, "reducer", "learner")),
         *(_enough, _optimism, _sensitive, _knowledge, _genes),
     ]
     found = []
@@ -61,7 +63,7 @@ def _leader(source: Source, factor: str) -> Finding:
     # The p of a method that wins on every drug, after correction.
     if len(pairs) * 2.0 ** (1 - second.n_drugs) >= ALPHA:
         headline = f"Among {noun}s, {second.method} leads."
-        verdict = "With so few drugs, no gap can be significant."
+        verdict = "That is too few drugs for a corrected paired test."
     elif level.empty:
         headline, verdict = f"The best {noun} is {second.method}.", "Its lead is significant."
     else:

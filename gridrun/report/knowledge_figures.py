@@ -36,6 +36,7 @@ def model_correlations(source: Source) -> Tabs:
 
     def chart(found: analysis.Comparison) -> Chart:
         table = analysis.scores(found.trials, ["model"])
+        require(table.dropna(subset="test_pearson"), "a prediction that is not constant")
         order = table.groupby("model").test_pearson.transform("median")
         constant = f" {count(table.n_constant.sum(), 'constant prediction')} left out."
         return Chart(
@@ -158,7 +159,7 @@ def showcase(source: Source) -> Tabs:
     """Test lines of one split: the genome-wide elastic net beside the best restricted model."""
     trials = analysis.showcase(source.run)
     columns = ["trial_id", "drug_id", "model", "feature_class", "test_pearson"]
-    lines = source.run.rows_of("predictions", "cell_line, observed, predicted", trials)
+    lines = source.run.rows_of("predictions", ["cell_line", "observed", "predicted"], trials)
     top = analysis.top_features(source.run, trials, 5)
 
     def draw(ax: Axes, table: pd.DataFrame) -> None:
@@ -186,6 +187,8 @@ def ranking_reducers(source: Source, *learners: str) -> list[str]:
 
 
 def _markers(ax: Axes, table: pd.DataFrame, hue: plots.Hue = None) -> None:
+    if len(table) > MAX_POINTS:
+        ax.set_title(f"the {MAX_POINTS:,} most frequent of {len(table):,}", loc="right", size=8)
     plots.whole_numbers(ax, table.n_drugs.max())
     plots.scatter(ax, table.head(MAX_POINTS), "mean_rank", "n_drugs", hue, names="feature")
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from gridrun import analysis
 from gridrun.analysis import Comparison
+from gridrun.analysis.comparison import NOUNS
 from gridrun.analysis.picks import Pick
 from gridrun.errors import name_some
 from gridrun.report import plots
@@ -23,6 +24,7 @@ def basis(found: Comparison) -> str:
     return (
         f"On the {count(found.n_cells, 'cell')} of {count(found.n_drugs, 'drug')} that all "
         f"{len(found.methods)} finished.{left_out if found.left_out else ''}"
+        + (f" Not all ran k = {name_some(found.unshared_k, 4)}." if found.unshared_k else "")
     )
 
 
@@ -49,13 +51,13 @@ def ranks(source: Source) -> Tabs:
     def chart(found: Comparison) -> Chart:
         ranking = analysis.friedman(found.errors)
         critical = ranking.critical_difference
+        p = "< 0.001" if ranking.p < 0.001 else f"= {ranking.p:.2g}"
         table = ranking.ranks.rename_axis("method").rename("mean_rank").reset_index()
         return Chart(
             table.assign(critical_difference=critical, friedman_p=ranking.p),
             partial(plots.rank_diagram, groups=ranking.groups(), critical=critical),
             "mean rank (1 is best)",
-            note=f"Friedman p = {ranking.p:.2g}, critical difference {critical:.2f}. "
-            + basis(found),
+            note=f"Friedman p {p}, critical difference {critical:.2f}. {basis(found)}",
         )
 
     return _comparisons(source, chart)
@@ -116,7 +118,7 @@ def _over_k(source: Source, factor: str) -> Comparison:
     try:
         return source.compare_over_k(factor)
     except analysis.Unsupported:
-        raise analysis.Unsupported("It needs two methods that ran the same values of k.") from None
+        raise analysis.Unsupported(f"It needs two {NOUNS[factor]}s at several k.") from None
 
 
 @METHODS.figure("Test error against k", "Eckhart 1")

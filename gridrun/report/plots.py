@@ -114,11 +114,12 @@ def rank_diagram(
         ax.hlines(y, 1, ranks, color=FAINT, zorder=1)
         ax.plot(ranks, y, "o", color=BLUE, markersize=6)
         step = (last - 1) * min(0.05, 0.4 / max(len(groups), 1))
+        thickness = 2 if len(groups) < 10 else 0.9
         for i, group in enumerate(groups, start=1):
             top, bottom = at([group[0], group[-1]])
-            ax.vlines(last + i * step, top - 0.2, bottom + 0.2, color=INK, linewidth=2)
+            ax.vlines(last + i * step, top - 0.2, bottom + 0.2, color=INK, linewidth=thickness)
         ticks = MaxNLocator(6, integer=True).tick_values(1, len(ranks))
-        ax.set_xticks([1, *ticks[(ticks > 1) & (ticks <= len(ranks))]])
+        ax.set_xticks([1, *(tick for tick in ticks if 1 < tick <= len(ranks))])
 
 
 def scatter(

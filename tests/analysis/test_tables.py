@@ -48,6 +48,7 @@ def test_methods_meet_only_where_all_finished():
                    ("C", "a", 1, 0.0), ("A", "a", 3, 0.0))  # fmt: skip
     found = analysis.compare(table, "reducer")
     assert (found.n_cells, found.n_drugs, len(found.trials)) == (4, 2, 8)
+    assert found.unshared_k == [3]
     assert (analysis.error_by_k(found).test_mse == 1).all()
     assert (found.errors == 0.5).all().all()
 

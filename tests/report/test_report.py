@@ -83,7 +83,7 @@ def test_a_reader_can_search_for_a_drug_and_open_it(demo, browse, tmp_path):
     assert page.locator(".drug button").first.inner_text() == "Simudrug-1"
     page.get_by_role("searchbox").fill("simudrug-3")
     assert page.locator(".drug").count() == 1
-    page.get_by_role("button", name="Simudrug-3").click()
+    page.get_by_role("button", name="Simudrug-3", exact=True).click()
     results, panels = gridrun.load(demo), page.locator(".panels")
     best = results.best.query("drug_id == '3'").iloc[0]
     assert panels.locator("circle").count() == best.n_test
