@@ -10,7 +10,7 @@ data:
   pathways: [msigdb-kegg@7.1, msigdb-reactome@7.1, msigdb-biocarta@7.1]
 
 grid:
-  drugs: {min_lines: 600, top: 75}
+  drugs: {min_lines: 600, top: 50}
   reducers:
     - random: {draws: 2}
     - intogen

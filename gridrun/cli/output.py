@@ -10,11 +10,11 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
+from gridrun.report.spreadsheet import as_text
+
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 Row = Sequence[Any]
-# A spreadsheet would run text that starts like this, unless it is just a number.
-FORMULA = re.compile(r"(?![+-]?[\d.]+\Z)[=+\-@\t\r]")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -31,17 +31,13 @@ def say(message: str) -> None:
 def show(columns: Sequence[str], rows: Sequence[Row], format_: Format = Format.table) -> None:
     if format_ is Format.csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows([_as_text(value) for value in row] for row in (columns, *rows))
+        writer.writerows([as_text(value) for value in row] for row in (columns, *rows))
     elif format_ is Format.json:
         names = _distinct(columns)
         records = [dict(zip(names, map(_as_json, row), strict=True)) for row in rows]
         print(json.dumps(records, default=str))
     else:
         print(_table(columns, rows))
-
-
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
 
 def _as_json(value: Any) -> Any:

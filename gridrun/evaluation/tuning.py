@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,19 +86,15 @@ def tune(
 def _tabulate(
     method: type[Learner], tried: Sequence[tuple[OwnModels, Candidate]]
 ) -> tuple[list[_Setting], dict[str, Any]]:
-    settings, sizes = [], []
+    settings, texts, sizes = [], [], []
     for models, candidate in tried:
         along = method.along_path(candidate.params)
         settings += [_Setting(models, params) for params in along]
+        texts += _as_json(method, json.dumps({**models.features.setting, **candidate.params}))
         sizes.append(len(along))
     candidates = [candidate for _, candidate in tried]
-    # Under the names that the experiment file uses.
-    shown = {argument: alias for alias, argument in method.aliases.items()}
     return settings, {
-        "params": [
-            json.dumps({**models.features.setting, **{shown.get(n, n): params[n] for n in params}})
-            for models, params in settings
-        ],
+        "params": texts,
         **{
             f"cv_{metric}": np.concatenate([candidate.scores[metric] for candidate in candidates])
             for metric in candidates[0].scores
@@ -105,3 +102,13 @@ def _tabulate(
         "state": np.repeat(["pruned" if c.pruned else "complete" for c in candidates], sizes),
         "seconds": np.repeat(np.divide([c.seconds for c in candidates], sizes), sizes),
     }
+
+
+@lru_cache(maxsize=256)
+def _as_json(method: type[Learner], candidate: str) -> list[str]:
+    """Each setting along a path, under the experiment file's names. A grid repeats them often."""
+    shown = {argument: alias for alias, argument in method.aliases.items()}
+    return [
+        json.dumps({shown.get(name, name): value for name, value in params.items()})
+        for params in method.along_path(json.loads(candidate))
+    ]

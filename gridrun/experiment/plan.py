@@ -60,7 +60,12 @@ class Plan:
     def inputs_used(self) -> list[str]:
         """The names, among the panel's hashes, of the inputs that shape a result."""
         panel, needs = self.study.panel, [r.method.needs for r in self.study.reducers.values()]
-        read = {"split", "thresholds", "segments", *(name for each in needs for name in each.inputs)}
+        read = {
+            "split",
+            "thresholds",
+            "segments",
+            *(name for each in needs for name in each.inputs),
+        }
         # What is known of a drug may come from any annotation at hand.
         unread = set() if any(each.drug for each in needs) else panel.annotations.keys() - read
         return [name for name in panel.hashes if name not in unread]

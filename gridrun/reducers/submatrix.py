@@ -35,7 +35,7 @@ class Submatrix:
         if len(columns) and (np.diff(columns) == 1).all():
             # A slice copies whole runs, several times faster than picking cell by cell.
             return np.ascontiguousarray(self.matrix[self.rows, columns[0] : columns[-1] + 1])
-        return self.matrix[np.ix_(self.rows, columns)]
+        return self.matrix.take(columns, axis=1)[self.rows]
 
     def blocks(self, width: int = BLOCK_WIDTH) -> Iterator[tuple[slice, Floats]]:
         """Consecutive groups of columns, each with its position."""

@@ -63,6 +63,8 @@ VIEWS = {
     "markers": """
         SELECT reducer, feature, count(DISTINCT drug_id) AS n_drugs, avg(rank) AS mean_rank
         FROM features WHERE rank <= 50 AND type <> 'component'
+            -- A reducer without an order has no k, and its ranks mean nothing.
+            AND reducer IN (SELECT reducer FROM trials WHERE k IS NOT NULL)
         GROUP BY ALL ORDER BY reducer, n_drugs DESC, mean_rank, feature
     """,
 }

@@ -104,7 +104,7 @@ def test_the_demo_finds_its_markers_and_contacts_nobody(tmp_path):
     assert demo.returncode == 0, said
     assert "simulated" in said
     markers = re.findall(r"(?m)^Simudrug-\d +(SIMG.*?)  (SIMG.*)$", out)
-    assert len(markers) == 4
+    assert len(markers) == 6
     assert all(set(planted.split(", ")) == set(top.split(", ")) for planted, top in markers)
     contacted = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', trace.read_text()))
     assert contacted
