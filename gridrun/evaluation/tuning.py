@@ -17,7 +17,6 @@ from gridrun.evaluation.search import Candidate
 from gridrun.evaluation.sharing import SharedFits
 from gridrun.evaluation.splits import TEST
 from gridrun.evaluation.study import Study
-from gridrun.learners.base import Learner
 from gridrun.learners.space import Params
 
 
@@ -84,7 +83,7 @@ def tune(
 
 
 def _tabulate(
-    method: type[Learner], tried: Sequence[tuple[OwnModels, Candidate]]
+    method: Any, tried: Sequence[tuple[OwnModels, Candidate]]
 ) -> tuple[list[_Setting], dict[str, Any]]:
     settings, texts, sizes = [], [], []
     for models, candidate in tried:
@@ -105,7 +104,7 @@ def _tabulate(
 
 
 @lru_cache(maxsize=256)
-def _as_json(method: type[Learner], candidate: str) -> list[str]:
+def _as_json(method: Any, candidate: str) -> list[str]:
     """Each setting along a path, under the experiment file's names. A grid repeats them often."""
     shown = {argument: alias for alias, argument in method.aliases.items()}
     return [
