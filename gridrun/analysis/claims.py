@@ -9,7 +9,7 @@ from gridrun.analysis import feature_sets, markers, tradeoffs
 from gridrun.analysis.comparison import compare, wins
 from gridrun.analysis.drugs import baseline_check, sensitive_errors
 from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED
-from gridrun.analysis.picks import Pick, favourite, scores
+from gridrun.analysis.picks import Pick, constants_note, favourite, scores
 from gridrun.analysis.run import Run, Unsupported, require
 
 # What is claimed, the published value, and how to measure it under a pick.
@@ -72,8 +72,17 @@ def _eckhart_methods(run: Run) -> Iterator[Claim]:
 
     def most_wins(only_shared: bool, pick: Pick) -> str:
         trials = shared("model", 0.5).trials if only_shared else run.trials
-        won = wins(trials, ["model"], pick=pick).set_index("model").wins
+        won = (
+            wins(require(trials, "a finished trial"), ["model"], pick=pick).set_index("model").wins
+        )
         return f"{_listed(won.nlargest(3), '.3g')} (of {trials.drug_id.nunique()})"
+
+    def pca_places(_: Pick) -> str:
+        trials = tradeoffs.with_k(run.trials)
+        found = compare(trials[trials.k == trials.k.max()], "reducer")
+        require(found.trials.query("reducer == 'pca'"), "`pca` at the largest k")
+        places = found.trials.groupby(["learner", "reducer"]).test_mse.mean().unstack().rank(axis=1)
+        return f"{_listed(places.pca, 'g')} (of {len(found.methods)}, at k={trials.k.max()})"
 
     ends = "elastic net first, networks last"
     middle = "MRMR and correlation, then PCA; random and IntOGen last"
@@ -81,6 +90,8 @@ def _eckhart_methods(run: Run) -> Iterator[Claim]:
     yield "Learners by mean test MSE", "networks last", partial(order, "learner", "test_mse", 0)
     yield "Reducers by mean test MSE", middle, partial(order, "reducer", "test_mse", 0.5)
     yield "The same, with all that share a cell", middle, partial(order, "reducer", "test_mse", 0)
+    split = "first for elastic net and networks, not for trees"
+    yield "PCA's place among reducers at the largest k", split, pca_places
     winner = "PCA with elastic net, 76 of 179"
     yield "Most drugs won, among all trials", winner, partial(most_wins, False)
     yield "The same, on shared cells", winner, partial(most_wins, True)
@@ -107,9 +118,10 @@ def _eckhart_models(run: Run) -> Iterator[Claim]:
         return ", ".join(f"{kind} {plain[kind]:.3g} to {tuned[kind]:.3g}" for kind in medians)
 
     def counts(pick: Pick) -> str:
-        found = markers.marker_signs(run, "mrmr", pick).set_index("feature").n_drugs
-        named = found.reindex(["BCL2L1", "SLC27A5"]).fillna(0)
-        return f"{_listed(named, '.3g')}; most often {_listed(found.head(3), '.3g')}"
+        found = markers.marker_signs(run, "mrmr", pick).set_index("feature")
+        named = _listed(found.n_drugs.reindex(["BCL2L1", "SLC27A5"]).fillna(0), ".3g")
+        most = _listed(found.n_drugs.head(3), ".3g")
+        return f"{named} (of {found.of_drugs.iloc[0]}); most often {most}"
 
     for limit, published in (1, "all"), (0.8, "80%"), (0.6, "18%"):
         yield f"Best models with an MSE ratio up to {limit}", published, partial(within, limit)
@@ -117,7 +129,7 @@ def _eckhart_models(run: Run) -> Iterator[Claim]:
     yield "Correlation beats PCA", "37%", partial(beats, "pca")
     yield "Correlation beats IntOGen", "93%", partial(beats, "intogen")
     yield "Median MSE, from plain to balanced tuning", "sensitive falls, resistant rises", balanced
-    yield "Drugs with a coefficient under MRMR", "BCL2L1 55, SLC27A5 46", counts
+    yield "Drugs with a coefficient under MRMR", "BCL2L1 55, SLC27A5 46 (of 179)", counts
     yield "Correlation models beat the multi-omics network", "all 170", partial(_beat_net, run)
 
 
@@ -134,7 +146,8 @@ def _koras_summary(run: Run) -> Iterator[Claim]:
         trials = run.using([reducer], learners) if reducer else feature_sets.classed(run)
         table = scores(require(trials, f"the reducer `{reducer}`"), pick=pick)
         table["lines"] = table.n_train + table.n_test
-        return f"{table[column].median():.4g} ({len(table)} drugs)"
+        note = constants_note(table) if column == "test_pearson" else ""
+        return f"{table[column].median():.4g} ({table[column].count()} drugs).{note}"
 
     def retained(_: Pick) -> str:
         kept = baseline_check(feature_sets.classed(run)).retained

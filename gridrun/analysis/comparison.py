@@ -1,7 +1,7 @@
 """Methods against each other, on the cells that all of them finished."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ from gridrun.analysis.run import Unsupported
 from gridrun.analysis.statistics import paired_differences
 
 Factor = Literal["reducer", "learner", "model"]
-NOUNS = {"reducer": "reducer", "learner": "learner", "model": "pair"}
+NOUNS = {"reducer": "reducer", "learner": "learner", "model": "combination"}
 # With the drug, the repeat and k, these make a cell.
 HELD_FIXED = {"reducer": ["learner"], "learner": ["reducer"], "model": []}
 
@@ -23,6 +23,7 @@ class Comparison:
     """The trials of `methods` in the `n_cells` cells that all of them finished.
 
     `unshared_k` are the values of k that only some of them ran, and that so do not count.
+    `only_with` names the learners that reducers met on, or the reverse, unless it is all of them.
     """
 
     factor: Factor
@@ -31,6 +32,7 @@ class Comparison:
     left_out: list[str]
     n_cells: int
     unshared_k: list[int]
+    only_with: list[str]
 
     @property
     def n_drugs(self) -> int:
@@ -53,7 +55,7 @@ class Comparison:
     def __repr__(self) -> str:
         left_out = f"; left out: {', '.join(self.left_out)}" if self.left_out else ""
         return (
-            f"<{len(self.methods)} {self.factor}s on {self.n_cells:,} cells of "
+            f"<{len(self.methods)} {NOUNS[self.factor]}s on {self.n_cells:,} cells of "
             f"{self.n_drugs:,} drugs{left_out}>"
         )
 
@@ -78,11 +80,21 @@ def compare(trials: pd.DataFrame, factor: Factor, keep: float = 0.5) -> Comparis
     methods = sorted(grid.names[joined])
     left_out = sorted(set(grid.names) - set(methods))
     n_cells = int(grid.shared(joined).sum())
-    kept = trials[grid.members(joined)]
-    ran, shared = (
-        set(k.dropna().unique()) for k in (trials.k[trials[factor].isin(methods)], kept.k)
-    )
-    return Comparison(factor, kept, methods, left_out, n_cells, sorted(map(int, ran - shared)))
+    kept, ran = trials[grid.members(joined)], trials[trials[factor].isin(methods)]
+    unshared_k = sorted(map(int, set(ran.k.dropna().unique()) - set(kept.k.dropna().unique())))
+    narrowed = [
+        other for other in HELD_FIXED[factor] if kept[other].nunique() < ran[other].nunique()
+    ]
+    only_with = sorted(name for other in narrowed for name in kept[other].unique())
+    return Comparison(factor, kept, methods, left_out, n_cells, unshared_k, only_with)
+
+
+def compare_at_every_k(trials: pd.DataFrame, factor: Factor) -> Comparison:
+    """Like `compare`, but a method that lacks a k is left out, instead of that k."""
+    n_ks = trials.groupby(factor).k.nunique()
+    short = n_ks.index[(n_ks > 0) & (n_ks < n_ks.max())]
+    found = compare(trials[~trials[factor].isin(short)], factor)
+    return replace(found, left_out=sorted([*found.left_out, *short]))
 
 
 class _Grid:

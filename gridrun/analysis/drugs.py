@@ -46,7 +46,8 @@ def optimism(trials: pd.DataFrame, papers: Pick = "test") -> pd.DataFrame:
     score, sign = ("test_pearson", 1) if papers == "test_r" else ("mse_ratio", -1)
     honest = scores(require(trials, "a finished trial")).rename(columns={score: "by_cv"})
     flattered = scores(trials, pick=papers).rename(columns={score: "by_test"})
-    table = honest[["drug_id", "drug", "by_cv"]].merge(flattered[["drug_id", "by_test"]], "left")
+    table = honest[["drug_id", "drug", "n_constant", "by_cv"]]
+    table = table.merge(flattered[["drug_id", "by_test"]], "left")
     return table.assign(optimism=sign * (table.by_test - table.by_cv))
 
 

@@ -49,9 +49,15 @@ def koras_wins(
     return wins(retained, ["reducer", "learner", "model"], ["complete"], pick)
 
 
+def class_scores(run: Run, pick: Pick = "cv") -> pd.DataFrame:
+    """The `scores` of each class's best model, for the drugs that have both classes."""
+    bests = scores(classed(run), ["feature_class"], pick)
+    return require(bests[bests.duplicated("drug_id", keep=False)], BOTH_CLASSES)
+
+
 def class_gaps(run: Run, pick: Pick = "cv") -> pd.DataFrame:
     """Each drug's best r in each class, the `winner` by test r, and their `gap` (Koras 4c)."""
-    bests = scores(classed(run), ["feature_class"], pick)
+    bests = class_scores(run, pick)
     wide = bests.set_index(["drug_id", "drug", "feature_class"]).test_pearson.unstack()
     wide = wide.reindex(columns=[GENOME_WIDE, RESTRICTED]).rename_axis(columns=None).dropna()
     require(wide, BOTH_CLASSES)
@@ -66,11 +72,14 @@ def with_pathways(run: Run, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def pathway_scores(run: Run) -> pd.DataFrame:
-    """The r of each retained drug and model, with its pathway and class (Koras 5)."""
+    """The r of each retained drug and model, with its pathway and class (Koras 5).
+
+    The r is missing where every repeat predicted a constant.
+    """
     trials = classed(run)
     kept = trials[trials.drug_id.isin(baseline_check(trials).query("retained").drug_id)]
-    table = scores(kept, ["feature_class", "model"]).dropna(subset="test_pearson")
-    columns = ["drug_id", "drug", "feature_class", "model", "test_pearson"]
+    table = scores(kept, ["feature_class", "model"])
+    columns = ["drug_id", "drug", "feature_class", "model", "test_pearson", "n_constant"]
     return with_pathways(run, require(table[columns], "a model that beats the baseline"))
 
 
@@ -81,7 +90,7 @@ def pathway_tests(by_model: pd.DataFrame) -> pd.DataFrame:
     independent, which they are not: `pathway_paired_tests` is the valid test.
     """
     rows = []
-    for pathway, group in by_model.groupby("target_pathway"):
+    for pathway, group in by_model.dropna(subset="test_pearson").groupby("target_pathway"):
         wide, restricted = (
             group.test_pearson[group.feature_class == name] for name in (GENOME_WIDE, RESTRICTED)
         )

@@ -6,9 +6,11 @@ import pandas as pd
 
 from gridrun.analysis.feature_sets import WITH_SIGNATURES
 from gridrun.analysis.picks import Pick, best, favourite
-from gridrun.analysis.run import Run, require
+from gridrun.analysis.run import Run, Unsupported, require
 
 TOP_COUNTS = (1, 2, 3, 5, 8, 10, 15, 20)
+# The reducers whose lists differ by drug, and are in order even with `k: all`.
+RANKING = ("mrmr", "correlation", "enrichment", "stability", "forest_importance")
 
 
 def marker_frequency(run: Run, reducer: str, k: int = 50) -> pd.DataFrame:
@@ -16,7 +18,10 @@ def marker_frequency(run: Run, reducer: str, k: int = 50) -> pd.DataFrame:
 
     A drug's repeats share its one count. `k` is cut to the longest list that a drug's trials used.
     """
-    trials = require(run.trials[run.trials.reducer == reducer], f"the reducer `{reducer}`")
+    trials = _choosing(run, reducer)
+    in_order = trials.k.notna().any() or trials.reducer_method.isin(RANKING).any()
+    if not in_order:
+        raise Unsupported(f"It needs ranked features, and `{reducer}` gave an unordered set.")
     lists = trials.groupby(["drug_id", "reducer", "repeat"]).n_features.max().clip(upper=k)
     lists = lists.reset_index()
     ranks = run.query(
@@ -26,22 +31,25 @@ def marker_frequency(run: Run, reducer: str, k: int = 50) -> pd.DataFrame:
         """,
         lists=lists.assign(weight=_weights(lists)),
     )
-    return _tally(require(ranks, f"the reducer `{reducer}`")).assign(k=lists.n_features.max())
+    table = _tally(require(ranks, f"the reducer `{reducer}`"))
+    return table.assign(of_drugs=lists.drug_id.nunique(), k=lists.n_features.max())
 
 
-def marker_signs(run: Run, reducer: str, pick: Pick = "cv") -> pd.DataFrame:
+def marker_signs(run: Run, reducer: str, pick: Pick = "cv", top: int | None = None) -> pd.DataFrame:
     """For each feature, its coefficients in the drugs' best elastic nets (Eckhart 6B).
 
     `n_drugs` have a non-zero one, `positive` is their share with more of the feature meaning a
-    higher response (resistance), and `mean_rank` is by absolute size.
+    higher response (resistance), and `mean_rank` is by absolute size. With `top`, only that many
+    of each net's largest coefficients count.
     """
-    nets = run.using(learners=["elastic_net"])
+    trials = _choosing(run, reducer)
     needed = f"the reducer `{reducer}` with the learner `elastic_net`"
-    picked = best(require(nets[nets.reducer == reducer], needed), pick=pick)
+    picked = best(require(trials[trials.learner_method == "elastic_net"], needed), pick=pick)
     used = require(run.rows_of("importances", ["feature", "importance"], picked), needed)
     used = used.merge(picked[["trial_id"]].assign(weight=_weights(picked)))
     used["rank"] = used.importance.abs().groupby(used.trial_id).rank(ascending=False)
-    table = _tally(used)
+    used = used if top is None else require(used[used["rank"] <= top], needed)
+    table = _tally(used).assign(of_drugs=picked.drug_id.nunique())
     positive = (used.weight * (used.importance > 0)).groupby(used.feature).sum()
     return table.assign(positive=table.feature.map(positive) / table.n_drugs)
 
@@ -83,6 +91,14 @@ def type_shares(run: Run, pick: Pick = "cv", n_drugs: int = 50) -> pd.DataFrame:
     shares = {n: top.type[top["rank"] <= n].value_counts(normalize=True) for n in TOP_COUNTS}
     table = pd.concat(shares, names=["top", "type"]).rename("share").reset_index()
     return table.assign(n_drugs=top.drug_id.nunique())
+
+
+def _choosing(run: Run, reducer: str) -> pd.DataFrame:
+    """The trials of a reducer whose features can be read as markers."""
+    require(run.trials[run.trials.reducer == reducer], f"the reducer `{reducer}`")
+    trials = run.gene_selecting[run.gene_selecting.reducer == reducer]
+    needed = f"a reducer that selects genes, and not at random, which `{reducer}` is not"
+    return require(trials[trials.reducer_method != "random"], needed)
 
 
 def _weights(rows: pd.DataFrame, group: Sequence[str] = ("drug_id",)) -> pd.Series:

@@ -59,6 +59,13 @@ def scores(trials: pd.DataFrame, by: Sequence[str] = (), pick: Pick = "cv") -> p
     return named.merge(means.reset_index(), on=group).sort_values(group, ignore_index=True)
 
 
+def constants_note(table: pd.DataFrame) -> str:
+    """A sentence, if one is due, on the r that a table of `scores` lacks."""
+    n = int(table.n_constant.sum())
+    what = "prediction, which has" if n == 1 else "predictions, which have"
+    return f" Left out: {n:,} constant {what} no r." if n else ""
+
+
 def favourite(trials: pd.DataFrame, pick: Pick = "cv") -> pd.DataFrame:
     """For each drug, the trials of the one model picked most often, one for each repeat.
 

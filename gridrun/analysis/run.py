@@ -22,6 +22,10 @@ READ_AT_ONCE = {
     "trials": "FROM trials ORDER BY trial_id",
     "failures": "SELECT * EXCLUDE traceback FROM failures SEMI JOIN planned USING (trial_id)",
     "drugs": "FROM drugs",
+    "unfinished": """
+        SELECT DISTINCT drug_id FROM planned ANTI JOIN trials USING (trial_id)
+        ANTI JOIN failures USING (trial_id)
+    """,
     "pairs": "SELECT reducer, learner FROM planned UNION SELECT reducer, learner FROM trials",
 }
 
@@ -49,6 +53,8 @@ class Run:
         learner), and `reducer_method` and `learner_method` (what the labels stand for). Labels of
         one learner that never meet on a reducer are only that learner's spaces for different
         reducers, so `learner` gives them the method's name and `learner_label` keeps them.
+    unfinished : set of str
+        The ids of the drugs with trials still to run.
     """
 
     def __init__(self, folder: str | Path | Results) -> None:
@@ -59,6 +65,7 @@ class Run:
         self.manifest = Results(self.folder).manifest
         self.status = Status(*counts, running=running)  # type: ignore[misc]
         self.failures, self.drugs = tables["failures"], tables["drugs"]
+        self.unfinished = set(tables["unfinished"].drug_id)
         self.trials = self._described(tables["trials"], tables["pairs"])
 
     def __repr__(self) -> str:

@@ -97,6 +97,7 @@ class Source:
         self.smallest_k = cache(partial(analysis.smallest_k, run.trials))
         self.optimism = cache(partial(analysis.optimism, run.trials))
         self.compare_over_k = cache(lambda factor: analysis.compare(with_k(run.trials), factor))
+        self.compare_at_every_k = cache(partial(analysis.compare_at_every_k, run.trials))
         self.looks = {kind: looks(run.trials[kind].unique()) for kind in ("reducer", "learner")}
 
 
@@ -117,7 +118,9 @@ class Card:
 
     @property
     def reasons(self) -> str:
-        return " ".join(dict.fromkeys(self.missing.values())).replace("`", "")
+        """One sentence. Any one of its needs would add a card that has no chart."""
+        needs = " ".join(dict.fromkeys(self.missing.values())).replace("`", "")
+        return needs.replace(". It needs ", ", and " if self.charts else ", or ")
 
     def _repr_html_(self) -> str:
         image = Markup(
@@ -170,6 +173,10 @@ class Section:
             return self.recipes[-1]
 
         return add
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 def count(n: float, noun: str) -> str:

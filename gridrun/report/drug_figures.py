@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from gridrun import analysis
 from gridrun.analysis.feature_sets import genome_wide_net
-from gridrun.analysis.picks import Pick
+from gridrun.analysis.picks import Pick, constants_note
 from gridrun.analysis.run import require
 from gridrun.analysis.tradeoffs import with_k
 from gridrun.report import plots
@@ -77,7 +77,9 @@ def optimism(source: Source) -> Tabs:
             plots.scatter(ax, table, "by_cv", "by_test")
             plots.diagonal(ax)
 
-        note = f"Mean optimism {table.optimism.mean():.3f}, over {count(len(table), 'drug')}."
+        drugs = count(table.optimism.count(), "drug")
+        note = f"Mean optimism {table.optimism.mean():.3f}, over {drugs}."
+        note += constants_note(table) if papers == "test_r" else ""
         x, y = f"{score}, picked by cross-validation", f"{score}, picked by test"
         return Chart(table, draw, x, y, note)
 
@@ -89,7 +91,7 @@ def optimism(source: Source) -> Tabs:
 
 @ACCURACY.figure("Each drug's best model", "Koras 3c, 3d")
 def best_models(source: Source) -> Tabs:
-    """RelRMSE is the baseline's error over the model's: above 1 is a gain."""
+    """A dot for each drug. RelRMSE is the baseline's RMSE over the model's: above 1 is a gain."""
 
     def gain(pick: Pick) -> Chart:
         def draw(ax: Axes, table: pd.DataFrame) -> None:
@@ -100,7 +102,7 @@ def best_models(source: Source) -> Tabs:
         table = source.significance(pick).sort_values("test_pearson", ascending=False)
         note = (
             f"Models {PICKS[pick].label}. r is significant for {table.significant.sum():,} of "
-            f"{count(len(table), 'drug')}, at a false discovery rate of 5%."
+            f"{count(len(table), 'drug')}, at a false discovery rate of 5%.{constants_note(table)}"
         )
         return Chart(table, draw, "test r", "RelRMSE", note)
 
@@ -110,7 +112,8 @@ def best_models(source: Source) -> Tabs:
         start = ((table.n_train + table.n_test) // 200 * 200).astype(int)
         table = table.assign(lines=[f"{n} to {n + 199} lines" for n in start])
         draw = partial(plots.boxes, row="lines", x="test_pearson", hue=BY_PICK)
-        return Chart(table.iloc[start.argsort()], draw, "test r")
+        note = constants_note(table[table.pick == "cv"])
+        return Chart(table.iloc[start.argsort()], draw, "test r", note=note)
 
     return {
         "Gain against r": partial(gain, "cv"),
@@ -143,7 +146,8 @@ def rmse_and_spread(source: Source) -> Tabs:
     table["one_minus_rmse"] = table.drug_id.map(accuracy.mean())
     by_r = partial(plots.scatter, x="test_pearson", y="one_minus_rmse")
     by_sd = partial(plots.scatter, x="sd", y="test_pearson")
+    note, spread = constants_note(table), "standard deviation of the response"
     return {
-        "1 - RMSE": lambda: Chart(table, by_r, "test r", "1 - RMSE"),
-        "Spread": lambda: Chart(table, by_sd, "standard deviation of the response", "test r"),
+        "1 - RMSE": lambda: Chart(table, by_r, "test r", "1 - RMSE", note),
+        "Spread": lambda: Chart(table, by_sd, spread, "test r", note),
     }

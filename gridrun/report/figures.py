@@ -50,12 +50,15 @@ class Figures(Mapping[str, Card]):
         """Write each chart in each format, with its table as CSV. Returns the files."""
         for format_ in set(formats) - set(FORMATS):
             raise InputError(f"Figures cannot be saved as {format_!r}.{suggest(format_, FORMATS)}")
-        folder, written = Path(folder).expanduser(), []
+        folder = Path(folder).expanduser()
+        written: list[Path] = []
         folder.mkdir(parents=True, exist_ok=True)
         for card in self.values():
             for tab, chart in card.charts.items():
                 # A tab may be named after a drug, which must not name a path.
                 stem = "-".join([card.name, *re.findall(r"[a-z0-9]+", tab.lower())])[:100]
+                while folder / f"{stem}.csv" in written:
+                    stem += "-2"
                 files = dict(zip(formats, chart.render(*formats), strict=True))
                 for suffix, content in (files | {"csv": as_csv(chart.table)}).items():
                     written.append(folder / f"{stem}.{suffix}")

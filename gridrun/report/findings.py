@@ -5,30 +5,35 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+import pandas as pd
+
 from gridrun import analysis
 from gridrun.analysis import Unsupported
 from gridrun.analysis.comparison import NOUNS
-from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED
+from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores
+from gridrun.analysis.picks import constants_note
 from gridrun.analysis.run import require
 from gridrun.analysis.statistics import ALPHA, signed_rank_p
 from gridrun.errors import name_some
-from gridrun.report.cards import Source, count
-from gridrun.report.knowledge_figures import ranking_reducers
+from gridrun.report.cards import Source, count, p_value
+from gridrun.report.drug_panels import TOP_GENES
+from gridrun.report.knowledge_figures import LARGEST, ranking_reducers
 
 
 class Finding(NamedTuple):
     headline: str
     detail: str
     figure: str
+    tab: str = ""
 
 
 def findings(source: Source) -> list[Finding]:
     """Those that the run supports."""
-    # With one reducer or one learner, the pairs would say the same again.
-    pairs = ["model"] if min(map(len, source.looks.values())) > 1 else []
+    # With one reducer or one learner, their combinations would say the same again.
+    combined = ["model"] if min(map(len, source.looks.values())) > 1 else []
     writers: list[Callable[[Source], Finding]] = [
         _baseline,
-        *(partial(_leader, factor=factor) for factor in (*pairs, "reducer", "learner")),
+        *(partial(_leader, factor=factor) for factor in (*combined, "reducer", "learner")),
         *(_enough, _optimism, _sensitive, _knowledge, _genes),
     ]
     found = []
@@ -40,52 +45,74 @@ def findings(source: Source) -> list[Finding]:
 
 def _baseline(source: Source) -> Finding:
     table = source.significance("cv")
+    require(table.dropna(subset="mse_ratio"), "a response that varies")
     losing = table[~(table.mse_ratio < 1)]
     detail = (
-        f"The median drug's best model has {table.mse_ratio.median():.0%} of the error of "
-        f"predicting the mean. Its r is significant for {count(table.significant.sum(), 'drug')}."
+        f"The baseline predicts the mean. The median drug's best model has "
+        f"{table.mse_ratio.median():.0%} of its error, and r is significant for "
+        f"{count(table.significant.sum(), 'drug')}."
     )
-    require(table.dropna(subset="mse_ratio"), "a response that varies")
     if len(losing):
-        lost = (source.optimism("test").by_test >= 1).sum()
-        detail += f" There is no gain for {name_some(losing.drug, 4)}"
-        detail += f"; for {lost:,}, no setting at all has one." if lost else "."
+        hopeless = source.optimism("test").query("by_test >= 1").drug
+        detail += f" There is no gain for {name_some(losing.drug, 3)}."
+        if len(hopeless):
+            detail += f" Not even the luckiest setting gains for {name_some(hopeless, 3)}."
     headline = f"Models beat the baseline for {len(table) - len(losing):,} of "
     return Finding(f"{headline}{count(len(table), 'drug')}.", detail, "best_models")
 
 
+def verdict(pairs: pd.DataFrame, noun: str) -> tuple[str, str]:
+    """A headline on the first method of `paired_differences`, and the reason for it.
+
+    A method is named only if its interval against every other lies above zero.
+    """
+    first, n_drugs = pairs.method.iloc[0], pairs.n_drugs.iloc[0]
+    behind = pairs[pairs.method == first]
+    level = (behind.low <= 0) | (behind.n_better <= n_drugs / 2)
+    # The p of a method that wins on every drug, after correction.
+    testable = len(pairs) * 2.0 ** (1 - n_drugs) < ALPHA
+    if testable:
+        level |= behind.p_holm >= ALPHA
+    if level.any():
+        reason = (
+            "Once all pairs are corrected for, it cannot be told from {}."
+            if testable
+            else "It is level with {}, and the drugs are too few for a corrected test."
+        )
+        return f"No {noun} is clearly the best.", reason.format(name_some(behind.other[level], 2))
+    if testable:
+        return f"The best {noun} is {first}.", "Its lead is significant."
+    headline = f"On these {n_drugs} drugs, the best {noun} is {first}."
+    return headline, "They are too few for a corrected test."
+
+
 def _leader(source: Source, factor: str) -> Finding:
     found = source.compare(factor)
-    pairs, noun = found.differences, NOUNS[factor]
-    second = pairs.iloc[0]
-    behind = pairs[pairs.method == second.method]
-    level = behind.other[(behind.p_holm >= ALPHA) | (behind.n_better < behind.n_drugs / 2)]
-    # The p of a method that wins on every drug, after correction.
-    if len(pairs) * 2.0 ** (1 - second.n_drugs) >= ALPHA:
-        headline = f"Among {noun}s, {second.method} leads."
-        verdict = "That is too few drugs for a corrected paired test."
-    elif level.empty:
-        headline, verdict = f"The best {noun} is {second.method}.", "Its lead is significant."
-    else:
-        headline = f"Among {noun}s, {second.method} leads, but not clearly."
-        verdict = f"It cannot be told from {name_some(level, 2)}."
+    second = found.differences.iloc[0]
+    headline, reason = verdict(found.differences, NOUNS[factor])
     detail = (
-        f"Of {len(found.methods)} compared, it beats the next, {second.other}, for "
-        f"{second.n_better:,} of {count(second.n_drugs, 'drug')}, by {second.difference:.1f}% of "
-        f"the baseline's error on average (95% interval {second.low:.1f} to {second.high:.1f}). "
+        f"Of {len(found.methods)} compared, {second.method} has the lowest mean error. It beats "
+        f"{second.other} for {second.n_better:,} of {count(second.n_drugs, 'drug')}, and on "
+        f"average by {second.difference:.1f}% of the baseline's error (95% interval "
+        f"{second.low:.1f} to {second.high:.1f}). {reason}"
     )
-    return Finding(headline, detail + verdict, "differences")
+    if found.left_out:
+        detail += f" Not compared: {name_some(found.left_out, 3)}."
+    return Finding(headline, detail, "differences", f"{NOUNS[factor].capitalize()}s")
 
 
 def _enough(source: Source) -> Finding:
     table = source.smallest_k(source.loss)
     k, best_k = (int(table[c].quantile(0.5, interpolation="higher")) for c in ("k", "best_k"))
     cost = table.test_loss.mean()
+    numbered = source.trials.k.notna()
+    reducers = name_some(sorted(source.trials.reducer[numbered].unique()), 4)
     return Finding(
         f"For {(table.k <= k).sum():,} of {count(len(table), 'drug')}, k = {k:,} is enough.",
-        f"That keeps the cross-validation error within {100 * source.loss:g}% of the best, which "
-        f"needs a median of {count(best_k, 'feature')}. Taking each drug's smallest such k "
-        f"{'lowers' if cost < 0 else 'raises'} its test error by {abs(cost):.1%} on average.",
+        f"That keeps the cross-validation error within {100 * source.loss:g}% of that at the "
+        f"best k, whose median is {best_k:,}. Taking each drug's smallest such k "
+        f"{'lowers' if cost < 0 else 'raises'} its test error by {abs(cost):.1%} on average."
+        + ("" if numbered.all() else f" Only {reducers} ran with a k."),
         "smallest_k",
     )
 
@@ -95,7 +122,7 @@ def _optimism(source: Source) -> Finding:
     require(table[table.optimism > 0], "a pick that differs")
     honest, flattered = table.by_cv.mean(), table.by_test.mean()
     return Finding(
-        f"Picking by test error would look {1 - flattered / honest:.1%} better than it is.",
+        f"Picking by test error would understate the error by {1 - flattered / honest:.1%}.",
         f"The papers pick that way. It would put the mean error at {flattered:.1%} of the "
         f"baseline's, against {honest:.1%} for the pick by cross-validation, which is used here.",
         "optimism",
@@ -123,22 +150,27 @@ def _knowledge(source: Source) -> Finding:
         f"Features from targets match or beat the whole genome for "
         f"{(gaps.winner == RESTRICTED).sum():,} of {count(len(gaps), 'drug')}.",
         f"The median r is {gaps[RESTRICTED].median():.2f} with them and "
-        f"{gaps[GENOME_WIDE].median():.2f} genome-wide (paired p = {p:.2g}).",
+        f"{gaps[GENOME_WIDE].median():.2f} genome-wide (paired {p_value(p)})."
+        + constants_note(class_scores(source.run)),
         "feature_set_wins",
+        "By how much",
     )
 
 
 def _genes(source: Source) -> Finding:
     reducer = ranking_reducers(source, "elastic_net")[0]
-    table = source.marker_signs(reducer, "cv")
+    # Among hundreds of small coefficients, some gene recurs by chance.
+    table = source.marker_signs(reducer, "cv", TOP_GENES)
     top, *others = require(table[table.n_drugs >= 2], "a shared gene").head(4).itertuples()
     kind, share = max(
         ("resistance", top.positive), ("sensitivity", 1 - top.positive), key=lambda x: x[1]
     )
     rest = ", ".join(f"{row.feature} ({row.n_drugs:.0f})" for row in others)
     return Finding(
-        f"{top.feature} is the gene used most, for {top.n_drugs:.0f} drugs.",
-        f"In the best elastic nets on {reducer}, more of it goes with {kind} for {share:.0%} of "
-        "them." + (f" Next are {rest}." if rest else ""),
+        f"{top.feature} is a top gene for {top.n_drugs:.0f} of {count(top.of_drugs, 'drug')}.",
+        f"It has one of the {TOP_GENES} largest coefficients in their best elastic nets on "
+        f"{reducer}, and more of it goes with {kind} for {share:.0%} of them."
+        + (f" Next: {rest}." if rest else ""),
         "marker_signs",
+        LARGEST,
     )

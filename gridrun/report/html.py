@@ -67,12 +67,14 @@ def render(figures: Figures) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters["count"] = count
     colours = {name: look.colour for name, look in figures.source.looks["reducer"].items()}
+    drugs = drug_panels(figures.source)
+    details = [key for key in ("targets", "pathway") if any(drug[key] for drug in drugs)]
     return environment.from_string((page / "report.html").read_text("utf-8")).render(
         run=run,
         simulated=_simulated(run),
         findings=findings(figures.source),
         sections=[(section, [figures[r.name] for r in section.recipes]) for section in SECTIONS],
-        data={"drugs": drug_panels(figures.source), "colours": colours},
+        data={"drugs": drugs, "details": details, "colours": colours},
         problems=_problems(run),
         max_problems=MAX_PROBLEMS,
         experiment=yaml.safe_dump(

@@ -6,11 +6,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gridrun import analysis
-from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, classed
-from gridrun.analysis.picks import Pick
+from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores, classed
+from gridrun.analysis.markers import RANKING
+from gridrun.analysis.picks import Pick, constants_note
 from gridrun.analysis.run import require
 from gridrun.report import plots
 from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.drug_panels import TOP_GENES
 from gridrun.report.method_figures import basis
 from gridrun.report.style import BLUE, GREY, ORANGE, PICKS, Look, label, looks
 
@@ -24,9 +26,8 @@ SIGNS = {
 }
 TYPES = looks(["expression", "mutation", "copy_number", "tissue", "signature"])
 PAPER_PATHWAYS = ("DNA replication", "RTK signaling")
-# The reducers whose lists differ by drug, and so can be counted.
-RANKING = ("mrmr", "correlation", "enrichment", "stability", "forest_importance")
 MAX_POINTS = 1_500
+LARGEST = f"The {TOP_GENES} largest"
 
 
 @KNOWLEDGE.figure("r of each model", "Koras 4a")
@@ -38,12 +39,11 @@ def model_correlations(source: Source) -> Tabs:
         table = analysis.scores(found.trials, ["model"])
         require(table.dropna(subset="test_pearson"), "a prediction that is not constant")
         order = table.groupby("model").test_pearson.transform("median")
-        constant = f" {count(table.n_constant.sum(), 'constant prediction')} left out."
         return Chart(
             table.loc[order.sort_values(ascending=False).index],
             partial(plots.boxes, row="model", x="test_pearson"),
             "test r",
-            note=basis(found) + (constant if table.n_constant.any() else ""),
+            note=basis(found) + constants_note(table),
         )
 
     usual, fullest = analysis.compare(trials, "model"), analysis.compare(trials, "model", 0)
@@ -54,7 +54,7 @@ def model_correlations(source: Source) -> Tabs:
 @KNOWLEDGE.figure("Which feature set wins", "Koras 4b, 4c, 4d")
 def feature_set_wins(source: Source) -> Tabs:
     """Restricted features come from a drug's targets and their pathways. Wins count the drugs for
-    which some model beats the baseline."""
+    which some model beats the baseline on the test lines, as in the paper."""
     trials = classed(source.run)
     models = analysis.compare(trials, "model").methods
     won = analysis.side_by_side(partial(analysis.koras_wins, trials, models), "test_r")
@@ -71,7 +71,8 @@ def feature_set_wins(source: Source) -> Tabs:
     def gaps() -> Chart:
         table = analysis.side_by_side(partial(analysis.class_gaps, source.run), "test_r")
         draw = partial(plots.boxes, row="winner", x="gap", hue=("pick", PICKS))
-        return Chart(table, draw, "gap in test r", "the better class")
+        note = constants_note(class_scores(source.run))
+        return Chart(table, draw, "gap in test r", "the higher test r", note)
 
     others = {} if won.complete.all() else {"The other drugs": partial(wins, False)}
     return {"Drugs with all models": partial(wins, True), **others, "By how much": gaps}
@@ -93,7 +94,8 @@ def pathways(source: Source) -> Tabs:
             named = named.loc[order.sort_values(ascending=False).index]
             plots.boxes(ax, named, "row", "test_pearson", ("feature_class", CLASSES))
 
-        return Chart(table, draw, "test r", note="* The paper's Mann-Whitney p is below 0.05.")
+        note = f"* The paper's Mann-Whitney p is below 0.05.{constants_note(table)}"
+        return Chart(table, draw, "test r", note=note)
 
     def paired() -> Chart:
         table = analysis.pathway_paired_tests(source.run).sort_values("lead", ascending=False)
@@ -107,6 +109,7 @@ def pathways(source: Source) -> Tabs:
             plots.rule(ax, x=0)
 
         note = "In brackets, the drugs. * Wilcoxon's p is below 0.05 after Holm's correction."
+        note += constants_note(class_scores(source.run))
         return Chart(table, draw, "r, genome-wide - restricted", note=note)
 
     def responses() -> Chart:
@@ -118,8 +121,10 @@ def pathways(source: Source) -> Tabs:
 
 @KNOWLEDGE.figure("Every model, drug by drug", "Koras 7, 5b, 5c")
 def drug_models(source: Source) -> Tabs:
-    """A dot for each model. In brackets, the features of the model with the highest test r."""
-    table = analysis.scores(classed(source.run), ["model"]).dropna(subset="test_pearson")
+    """A dot for each model, marked by its reducer. Drugs are in order of their highest test r,
+    which flatters; in brackets, the number of features of that model."""
+    every = analysis.scores(classed(source.run), ["model"])
+    table = every.dropna(subset="test_pearson")
     table = table.merge(source.run.drugs[["drug_id", "target_pathway"]])
     table = table.sort_values("test_pearson", ascending=False)
     require(table, "a prediction that is not constant")
@@ -132,11 +137,13 @@ def drug_models(source: Source) -> Tabs:
         plots.dots(ax, named, "row", "test_pearson", ("reducer", source.looks["reducer"]))
 
     def chart(rows: pd.DataFrame, n: int) -> Chart:
-        return Chart(rows[rows.drug_id.isin(rows.drug_id.unique()[:n])], draw, "test r")
+        shown = rows.drug_id.unique()[:n]
+        note = constants_note(every[every.drug_id.isin(shown)])
+        return Chart(rows[rows.drug_id.isin(shown)], draw, "test r", note=note)
 
     sizes = table.groupby("target_pathway").drug_id.nunique().sort_values(ascending=False)
     chosen = sorted(sizes.index[sizes > 1], key=lambda name: name not in PAPER_PATHWAYS)[:2]
-    return {"The ten best": partial(chart, table, 10)} | {
+    return {"The first ten": partial(chart, table, 10)} | {
         name: partial(chart, table[table.target_pathway == name], 30) for name in chosen if name
     }
 
@@ -154,9 +161,10 @@ def feature_set_sizes(source: Source) -> Tabs:
     }
 
 
-@KNOWLEDGE.figure("Where few features do well", "Koras 8")
+@KNOWLEDGE.figure("Few features beside all of them", "Koras 8")
 def showcase(source: Source) -> Tabs:
-    """Test lines of one split: the genome-wide elastic net beside the best restricted model."""
+    """Test lines of one split: the genome-wide elastic net beside the best restricted model. The
+    drugs are the paper's, or else those for which cross-validation favours restricted most."""
     trials = analysis.showcase(source.run)
     columns = ["trial_id", "drug_id", "model", "feature_class", "test_pearson"]
     lines = source.run.rows_of("predictions", ["cell_line", "observed", "predicted"], trials)
@@ -168,7 +176,7 @@ def showcase(source: Source) -> Tabs:
 
     def chart(pair: pd.DataFrame) -> Chart:
         leading = top.merge(pair[["drug_id"]].head(1)).groupby("model").feature.agg(", ".join)
-        note = " ".join(
+        note = "\n".join(
             f"{row.model}: r = {row.test_pearson:.2f}, led by {leading.get(row.model, 'nothing')}."
             for row in pair.itertuples()
         )
@@ -202,13 +210,16 @@ def marker_signs(source: Source) -> Tabs:
         sign = (table.positive > 0.5).astype(int) - (table.positive < 0.5)
         _markers(ax, table.assign(sign=sign), ("sign", SIGNS))
 
-    def chart(reducer: str, pick: Pick) -> Chart:
-        table = source.marker_signs(reducer, pick)
-        note = f"The elastic nets on {reducer}, with k {PICKS[pick].label}."
+    def chart(reducer: str, pick: Pick, top: int | None = None) -> Chart:
+        table = source.marker_signs(reducer, pick, top)
+        drugs = count(table.of_drugs.iloc[0], "drug")
+        note = f"The elastic nets on {reducer} of {drugs}, with k {PICKS[pick].label}."
+        note += f" Only the {top} largest coefficients of each count." if top else ""
         return Chart(table, draw, "mean rank by size of coefficient", "drugs", note)
 
     first, *others = ranking_reducers(source, "elastic_net")
     tabs = {first: partial(chart, first, "cv"), f"{first}, by test": partial(chart, first, "test")}
+    tabs[LARGEST] = partial(chart, first, "cv", TOP_GENES)
     return tabs | {reducer: partial(chart, reducer, "cv") for reducer in others}
 
 
@@ -218,7 +229,8 @@ def marker_frequency(source: Source) -> Tabs:
 
     def chart(reducer: str) -> Chart:
         table = analysis.marker_frequency(source.run, reducer)
-        note = f"The first {table.k.iloc[0]} genes of each drug's list from {reducer}."
+        drugs = count(table.of_drugs.iloc[0], "drug")
+        note = f"The first {table.k.iloc[0]} genes from {reducer}, for each of {drugs}."
         return Chart(table, _markers, "mean rank in the lists", "drugs", note)
 
     return {reducer: partial(chart, reducer) for reducer in ranking_reducers(source)}
@@ -232,7 +244,7 @@ def type_shares(source: Source) -> Tabs:
         table = analysis.type_shares(source.run, pick)
         draw = partial(plots.stacks, y="share", hue=("type", TYPES), x="top")
         drugs = count(table.n_drugs.iloc[0], "drug")
-        note = f"The {drugs} with the highest r; models {PICKS[pick].label}."
+        note = f"The {drugs} with the highest test r; models {PICKS[pick].label}."
         return Chart(table, draw, "top features", "share", note)
 
     return {"By cross-validation": partial(chart, "cv"), "By test r": partial(chart, "test_r")}

@@ -1,6 +1,7 @@
 """Figures that compare reducers and learners."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from gridrun import analysis
@@ -9,23 +10,38 @@ from gridrun.analysis.comparison import NOUNS
 from gridrun.analysis.picks import Pick
 from gridrun.errors import name_some
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.cards import Chart, Section, Source, Tabs, count, p_value
 from gridrun.report.style import PICKS
 
 METHODS = Section("methods", "Which method to use")
 TIME = Section("time", "What it cost")
-FACTORS = {"Reducers": "reducer", "Learners": "learner", "Pairs": "model"}
+FACTORS = {"Reducers": "reducer", "Learners": "learner", "Combinations": "model"}
 MAX_ROWS = 12
 K = "features (k)"
 
 
 def basis(found: Comparison) -> str:
-    left_out = f" Too few shared cells for {name_some(found.left_out, 4)}."
+    """What a comparison rests on, and what it leaves out."""
+    who = "both" if len(found.methods) == 2 else f"all {len(found.methods)}"
+    limits: dict[str, Sequence[object]] = {
+        " Only with {}.": found.only_with,
+        " Without k = {}, which some lack.": found.unshared_k,
+        " Too few shared cells for {}.": found.left_out,
+    }
     return (
-        f"On the {count(found.n_cells, 'cell')} of {count(found.n_drugs, 'drug')} that all "
-        f"{len(found.methods)} finished.{left_out if found.left_out else ''}"
-        + (f" Not all ran k = {name_some(found.unshared_k, 4)}." if found.unshared_k else "")
-    )
+        f"On the {count(found.n_cells, 'cell')} of {count(found.n_drugs, 'drug')} that {who} "
+        f"{NOUNS[found.factor]}s finished."
+    ) + "".join(form.format(name_some(names, 4)) for form, names in limits.items() if names)
+
+
+def _with_every_k(source: Source, chart: Callable[[Comparison], Chart]) -> Tabs:
+    """A tab that keeps a k which one reducer lacks, as IntOGen does the largest, by dropping it."""
+    with suppress(analysis.Unsupported):
+        if lost := source.compare("reducer").unshared_k:
+            found = source.compare_at_every_k("reducer")
+            if len(found.unshared_k) < len(lost) and found.trials.k.notna().any():
+                return {"Reducers with every k": partial(chart, found)}
+    return {}
 
 
 def _comparisons(source: Source, chart: Callable[[Comparison], Chart]) -> Tabs:
@@ -39,7 +55,7 @@ def _comparisons(source: Source, chart: Callable[[Comparison], Chart]) -> Tabs:
             continue
         if len(fullest.methods) > len(usual.methods) and fullest.n_drugs > 2:
             tabs[f"More {tab.lower()}"] = partial(chart, fullest)
-    return tabs
+    return {**tabs, **_with_every_k(source, chart)}
 
 
 @METHODS.figure("Mean rank across drugs")
@@ -51,13 +67,13 @@ def ranks(source: Source) -> Tabs:
     def chart(found: Comparison) -> Chart:
         ranking = analysis.friedman(found.errors)
         critical = ranking.critical_difference
-        p = "< 0.001" if ranking.p < 0.001 else f"= {ranking.p:.2g}"
         table = ranking.ranks.rename_axis("method").rename("mean_rank").reset_index()
         return Chart(
             table.assign(critical_difference=critical, friedman_p=ranking.p),
             partial(plots.rank_diagram, groups=ranking.groups(), critical=critical),
             "mean rank (1 is best)",
-            note=f"Friedman p {p}, critical difference {critical:.2f}. {basis(found)}",
+            note=f"Friedman {p_value(ranking.p)}, critical difference {critical:.2f}. "
+            + basis(found),
         )
 
     return _comparisons(source, chart)
@@ -111,7 +127,9 @@ def wins(source: Source) -> Tabs:
         return _win_bars(_over_k(source, "model"), ["k"], "wins, over all k")
 
     tabs = {tab: partial(overall, factor) for tab, factor in FACTORS.items()}
-    return {**tabs, "Gene-selecting only": genes, "Pairs at every k": every_k}
+    mixed = len(source.run.gene_selecting) < len(source.trials)
+    only_genes = {"Gene-selecting only": genes} if mixed else {}
+    return {**tabs, **only_genes, "Combinations, k by k": every_k}
 
 
 def _over_k(source: Source, factor: str) -> Comparison:
@@ -125,27 +143,31 @@ def _over_k(source: Source, factor: str) -> Comparison:
 def error_by_k(source: Source) -> Tabs:
     """Mean test MSE over the drugs and the other methods. No pick is involved."""
 
-    def chart(factor: str) -> Chart:
-        found = _over_k(source, factor)
-        draw = partial(plots.lines, y="test_mse", hue=(factor, source.looks[factor]))
+    def chart(found: Comparison) -> Chart:
+        draw = partial(plots.lines, y="test_mse", hue=(found.factor, source.looks[found.factor]))
         return Chart(analysis.error_by_k(found), draw, K, "mean test MSE", basis(found))
 
-    return {"Reducers": partial(chart, "reducer"), "Learners": partial(chart, "learner")}
+    return {
+        "Reducers": lambda: chart(_over_k(source, "reducer")),
+        **_with_every_k(source, chart),
+        "Learners": lambda: chart(_over_k(source, "learner")),
+    }
 
 
 def _stacked_wins(source: Source, every_k: bool) -> Tabs:
-    def chart(factor: str, pick: Pick) -> Chart:
-        found = _over_k(source, factor)
+    def chart(found: Comparison, pick: Pick = "cv") -> Chart:
+        factor: str = found.factor
         of, by = ([factor], ["k"]) if every_k else (["k", factor], [])
         table = analysis.wins(found.trials, of, by, pick).assign(pick=pick)
         draw = partial(plots.stacks, y="wins", hue=(factor, source.looks[factor]))
         return Chart(table, draw, K, "drugs won", f"Winners {PICKS[pick].label}. {basis(found)}")
 
     return {
-        "Reducers": partial(chart, "reducer", "cv"),
-        "Reducers, by test error": partial(chart, "reducer", "test"),
-        "Learners": partial(chart, "learner", "cv"),
-        "Learners, by test error": partial(chart, "learner", "test"),
+        "Reducers": lambda: chart(_over_k(source, "reducer")),
+        "Reducers, by test error": lambda: chart(_over_k(source, "reducer"), "test"),
+        **_with_every_k(source, chart),
+        "Learners": lambda: chart(_over_k(source, "learner")),
+        "Learners, by test error": lambda: chart(_over_k(source, "learner"), "test"),
     }
 
 
@@ -184,8 +206,8 @@ def reducer_tradeoff(source: Source) -> Tabs:
 
 @TIME.figure("Learners' time", "Eckhart 5")
 def learner_times(source: Source) -> Tabs:
-    """Median seconds by the clock. A trial is the whole search and the final fit. One fit often
-    scores many models, as along a lambda path, and its time is spread over them."""
+    """Median seconds by the clock, over all finished trials. A trial is the whole search and the
+    final fit. One fit often scores many models, as along a lambda path; they share its time."""
     table = analysis.learner_times(source.trials)
     draw = partial(plots.lines, hue=("learner", source.looks["learner"]), log=True)
     return {

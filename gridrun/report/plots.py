@@ -219,7 +219,10 @@ def _boxes(ax: Axes, y: np.ndarray, spread: np.ndarray, width: float, look: Look
     ax.use_sticky_edges = False
     ax.hlines(y, low, high, color=look.colour, linewidth=1)
     ax.barh(y, q3 - q1, width * 0.85, q1, color=look.colour, alpha=0.55, linewidth=0)
-    ax.vlines(median, y - width * 0.43, y + width * 0.43, color=INK, linewidth=1.4, zorder=3)
+    # A box without width would not show whose it is.
+    colours = np.where(q3 > q1, INK, look.colour).tolist()
+    thickness = np.where(q3 > q1, 1.4, 3).tolist()
+    ax.vlines(median, y - width * 0.43, y + width * 0.43, colours, linewidth=thickness, zorder=3)
 
 
 def _name_points(ax: Axes, rows: pd.DataFrame, x: str, y: str, names: str) -> None:
@@ -234,8 +237,10 @@ def _name_points(ax: Axes, rows: pd.DataFrame, x: str, y: str, names: str) -> No
         start = across - length if leftward else across
         if all(abs(up - u) > 0.06 or start > e or start + length < s for s, e, u in taken):
             taken.append((start, start + length, up))
-            offset, side = ((-4, 3), "right") if leftward else ((4, 3), "left")
+            offset, side = ((-4, 4), "right") if leftward else ((4, 4), "left")
             ax.annotate(text, (at_x, at_y), offset, textcoords="offset points", ha=side, size=8)
+            # Or a name could be that of any point near it.
+            ax.plot(at_x, at_y, "o", mfc="none", mec=INK, ms=7.5, mew=0.7)
 
 
 def _logarithmic(ax: Axes, which: str) -> None:

@@ -65,6 +65,9 @@ VIEWS = {
         FROM features WHERE rank <= 50 AND type <> 'component'
             -- A reducer without an order has no k, and its ranks mean nothing.
             AND reducer IN (SELECT reducer FROM trials WHERE k IS NOT NULL)
+            -- Nor do random ranks, which under another label show by their further draws.
+            AND reducer <> 'random'
+            AND reducer NOT IN (SELECT reducer FROM reductions WHERE draw > 0)
         GROUP BY ALL ORDER BY reducer, n_drugs DESC, mean_rank, feature
     """,
 }

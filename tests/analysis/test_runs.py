@@ -57,6 +57,29 @@ def test_components_are_not_genes(run):
     assert set(run.trials.reducer) - set(run.gene_selecting.reducer) == {"pca"}
 
 
+def test_random_genes_components_and_unordered_sets_are_no_markers(run, results):
+    assert set(results.markers.reducer) == {"correlation", "variance"}
+    assert "random" not in set(run.explained.reducer)
+    for reducer in "random", "pca", "genome_wide", "targets":
+        with pytest.raises(analysis.Unsupported, match=reducer):
+            analysis.marker_frequency(run, reducer)
+    with pytest.raises(analysis.Unsupported, match="not at random"):
+        analysis.marker_signs(run, "random")
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_random_genes_are_no_markers_under_another_label(data, tmp_path):
+    reducers = [{"chance": {"use": "random", "draws": 2}}, "correlation"]
+    results = gridrun.run({"data": data, "grid": GRID | {"reducers": reducers}}, tmp_path)
+    assert set(results.markers.reducer) == {"correlation"}
+
+
+def test_the_largest_coefficients_are_the_planted_genes(run):
+    top = analysis.marker_signs(run, "correlation", top=3)
+    assert set(top.feature) == {gene for genes in simulation().markers.values() for gene in genes}
+    assert set(top.of_drugs) == {6}
+
+
 def test_type_shares_sum_to_one_and_find_the_planted_mutation(run):
     shares = analysis.type_shares(run)
     assert shares.groupby("top").share.sum().tolist() == pytest.approx([1] * 8)
@@ -73,6 +96,9 @@ def test_claims_are_measured_or_say_what_is_missing(run):
     eckhart = analysis.eckhart_claims(run).set_index("claim").by_cv
     assert eckhart["Correlation beats PCA"] == "100% of 18"
     assert eckhart["Correlation beats IntOGen"].startswith("Not measured. It needs")
+    means = run.trials.query("k == 20 and learner == 'boosting'").groupby("reducer").test_mse.mean()
+    place = f"boosting {means.rank()['pca']:g}, "
+    assert eckhart["PCA's place among reducers at the largest k"].startswith(place)
     koras = analysis.koras_claims(run).set_index("claim").by_cv
     assert koras["Drugs with a gain over the baseline"] == "5 of 5"
 

@@ -66,6 +66,18 @@ def test_a_method_without_k_meets_the_others_at_every_k():
     assert (found.methods, found.n_cells, len(found.trials)) == (["a", "w"], 4, 6)
 
 
+def test_a_k_that_one_method_lacks_can_be_kept_by_leaving_that_method_out():
+    table = trials("reducer k", *product("ab", [1, 2]), ("short", 1), ("whole", None))
+    found = analysis.compare_at_every_k(table, "reducer")
+    assert (found.methods, found.left_out, found.n_cells) == (["a", "b", "whole"], ["short"], 2)
+
+
+def test_a_comparison_names_the_only_learners_that_its_reducers_met_on():
+    table = trials("reducer learner", ("a", "x"), ("a", "y"), ("b", "y"))
+    assert analysis.compare(table, "reducer").only_with == ["y"]
+    assert analysis.compare(table[table.learner == "y"], "reducer").only_with == []
+
+
 def test_methods_that_share_nothing_are_not_compared():
     with pytest.raises(analysis.Unsupported, match="two reducers"):
         analysis.compare(trials("drug_id reducer", ("A", "a"), ("B", "b")), "reducer")

@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 import gridrun
+from gridrun import analysis
 from gridrun.report.figures import RECIPES, Figures
+from gridrun.report.findings import verdict
 from tests.analysis.runs import demo_run
 from tests.support import GRID, run_in_process
 
@@ -78,6 +80,8 @@ def test_a_reader_can_search_for_a_drug_and_open_it(demo, browse, tmp_path):
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.locator("#figure-ranks").get_by_role("button", name="Learners").click()
     assert page.locator("#figure-ranks img:visible").get_attribute("alt").endswith("Learners")
+    page.get_by_role("link", name="the best learner is elastic_net").click()
+    assert page.locator("#figure-differences img:visible").get_attribute("alt").endswith("Learners")
 
     page.get_by_role("button", name="Drug", exact=True).click()
     assert page.locator(".drug button").first.inner_text() == "Simudrug-1"
@@ -104,6 +108,7 @@ def test_names_like_markup_stay_text_in_the_page(hostile, browse):
     assert GENE in page.locator(".panels").text_content()
     assert page.locator("b, img[src=x]").count() == 0
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator(".drugs th").count() == page.locator(".drug td").count()
     assert page.title() == "run: gridrun report"
 
 
@@ -144,6 +149,7 @@ def test_an_unfinished_run_gives_a_report(all_data, monkeypatch, browse, tmp_pat
     assert f"{n_trials} of 12 trials are done" in page.inner_text("header")
     assert "it <broke>" in page.inner_text("#failures")
     assert bool(page.locator(".drug").count()) == bool(n_trials)
+    assert page.locator(".drug", has_text="so far").count() == bool(n_trials)
 
 
 @pytest.mark.usefixtures("without_ray")
@@ -158,8 +164,55 @@ def test_constant_predictions_give_a_report(all_data, tmp_path):
     page = gridrun.write_report(results).read_text()
     assert "Models beat the baseline for 0 of 3 drugs." in page
     assert len(results.no_gain) == 3
+    assert "Left out: 3 constant predictions, which have no r." in page
     drugs = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["drugs"]
     assert [(drug["r"], drug["genes"]) for drug in drugs] == [(None, None)] * 3
+
+
+@pytest.mark.usefixtures("without_ray")
+@pytest.mark.parametrize("drugs", [[2, 3], "all"], ids=["only tiny drugs", "one whole drug"])
+def test_drugs_with_no_one_or_four_lines_give_a_report(simulation, tmp_path, drugs):
+    data = {key: str(tmp_path / name) for key, name in simulation.write(tmp_path).items()}
+    response = pd.read_csv(data["response"])
+    lines = response.DRUG_ID.map({1: 0, 2: 1, 3: 4, 4: len(response)})
+    response.loc[response.groupby("DRUG_ID").cumcount() >= lines, "LN_IC50"] = None
+    response.to_csv(data["response"], index=False)
+    experiment = {"data": data | {"measure": "ln_ic50"}, "grid": GRID | {"drugs": drugs}}
+    run = analysis.Run(gridrun.run(experiment, tmp_path / "run"))
+    page = gridrun.write_report(run).read_text()
+    assert "too few measured lines" in page
+    listed = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["drugs"]
+    assert [drug["id"] for drug in listed] == ["4"] * (drugs == "all")
+    for claims in analysis.eckhart_claims(run), analysis.koras_claims(run):
+        assert drugs == "all" or claims.by_cv.str.startswith("Not measured").all()
+
+
+@pytest.mark.parametrize(
+    ("gaps", "headline"),
+    [
+        ([1] * 20, "The best learner is a."),
+        ([1] * 4, "On these 4 drugs, the best learner is a."),
+        ([3, -1, 1, -1], "No learner is clearly the best."),
+        # Wilcoxon's test is significant, but the interval of the mean covers zero.
+        ([1] * 19 + [-15], "No learner is clearly the best."),
+    ],
+)
+def test_a_method_is_named_best_only_if_its_interval_is_above_zero(gaps, headline):
+    pairs = analysis.paired_differences(pd.DataFrame({"a": 0, "b": gaps}))
+    assert verdict(pairs, "learner")[0] == headline
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_a_k_that_one_reducer_lacks_gets_a_tab_without_that_reducer(data, tmp_path):
+    grid = [
+        GRID | {"reducers": ["correlation", "pca"], "k": [2, 3, 9]},
+        GRID | {"reducers": "variance", "k": [2, 3]},
+    ]
+    charts = Figures(gridrun.run({"data": data, "grid": grid}, tmp_path))["error_by_k"].charts
+    assert set(charts["Reducers"].table.k) == {2, 3}
+    assert "Without k = 9" in charts["Reducers"].note
+    assert set(charts["Reducers with every k"].table.k) == {2, 3, 9}
+    assert "variance" in charts["Reducers with every k"].note
 
 
 @pytest.mark.parametrize("option", ["--out", "--export", "--loss"])

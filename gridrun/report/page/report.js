@@ -1,7 +1,7 @@
 "use strict";
 // Names from the data enter the page only as text nodes, never as markup.
 
-const { drugs, colours } = JSON.parse(document.getElementById("data").textContent);
+const { drugs, details, colours } = JSON.parse(document.getElementById("data").textContent);
 const [BLUE, ORANGE, GREY, FAINT] = ["#0072B2", "#E69F00", "#8b94a3", "#e6e9ee"];
 const SYMBOLS = ["●", "■", "▲", "◆", "▼", "✚", "✖", "★"];
 const [WIDTH, HEIGHT] = [360, 250];
@@ -20,7 +20,7 @@ const text = (x, y, anchor, content, more = {}) =>
 const line = (x1, y1, x2, y2, stroke, more = {}) => svg("line", { x1, y1, x2, y2, stroke, ...more });
 const dashed = (...ends) => line(...ends, GREY, { "stroke-dasharray": "4 3" });
 const note = (content) => html("p", { class: "note" }, content);
-const fixed = (value) => (value === null ? "" : value.toFixed(2));
+const fixed = (value) => (value === null ? "–" : value.toFixed(2));
 const distinct = (values) => [...new Set(values)];
 
 // An axis over `values`, with round ticks.
@@ -103,11 +103,12 @@ function curvePanel(drug) {
   return [learner, error, holder];
 }
 
-function predictionPanel({ lines }) {
+function predictionPanel({ lines, constant }) {
   if (!lines) return note("The run holds no predictions for this drug.");
   const axis = linear([...lines.observed, ...lines.predicted]);
   return [
     note(`${lines.model}; test lines of the first split.`),
+    constant ? note(`Splits left out of r, as the prediction was constant: ${constant}.`) : [],
     plot(axis, axis, "observed", "predicted", (x, y) => [
       dashed(x(axis.low), y(axis.low), x(axis.high), y(axis.high)),
       lines.names.map((name, i) =>
@@ -141,10 +142,13 @@ function genePanel({ genes }) {
 
 function drugRow(drug) {
   const cell = (kind, ...content) => html("td", { class: kind }, content);
+  // On a phone, a long name then breaks after an underscore.
+  const model = drug.model.split(/(?<=_)/).map((part) => [part, html("wbr", {})]);
   const opener = html("button", { "aria-expanded": false }, drug.name);
   const row = html("tr", { class: "drug" },
     cell("", opener, " ", html("small", {}, drug.id)),
-    cell("wide", drug.targets), cell("wide", drug.pathway), cell("", drug.model),
+    details.map((key) => cell("wide", drug[key])),
+    cell("", model, drug.unfinished ? [" ", html("small", {}, "so far")] : []),
     cell("number wide", drug.features.toLocaleString("en")), cell("number", fixed(drug.ratio)),
     cell(drug.significant ? "number" : "number weak", fixed(drug.r)));
   let opened = null;
@@ -157,7 +161,7 @@ function drugRow(drug) {
     }
     const panels = { "Error against k": curvePanel, "Predicted against observed": predictionPanel, "Top genes": genePanel };
     const parts = Object.entries(panels).map(([title, make]) => html("div", {}, html("h4", {}, title), make(drug)));
-    opened = html("tr", {}, html("td", { colspan: 7 }, html("div", { class: "panels" }, parts)));
+    opened = html("tr", {}, html("td", { colspan: row.cells.length }, html("div", { class: "panels" }, parts)));
     row.after(opened);
   };
   return row;
@@ -203,5 +207,9 @@ for (const card of document.querySelectorAll(".card")) {
         tabs[i].setAttribute("aria-pressed", i === chosen);
       });
   });
+}
+for (const link of document.querySelectorAll(".findings a[data-tab]")) {
+  const tabs = document.querySelectorAll(`${link.hash} .tabs button`);
+  link.onclick = () => [...tabs].find((tab) => tab.textContent === link.dataset.tab)?.click();
 }
 startDrugTable(document.getElementById("drugs"));
