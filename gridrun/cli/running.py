@@ -32,18 +32,15 @@ Address = Annotated[
 ]
 
 SHOWN_ROWS = 20
+# Within each repeat: one repeat's test lines are training lines in another.
 BEST = """
-    SELECT drug_id, drug, reducer, coalesce(k::TEXT, 'all') AS k, learner,
+    SELECT drug_id, drug, repeat, reducer, coalesce(k::TEXT, 'all') AS k, learner,
         cv_{metric}, test_mse, baseline_mse, test_pearson
-    FROM (
-        SELECT drug_id, drug, reducer, k, learner, count(*) AS repeats,
-            avg(COLUMNS('^(cv_.*|test_mse|baseline_mse|test_pearson)$'))
-        FROM trials GROUP BY ALL
-    )
+    FROM trials
     QUALIFY row_number() OVER (
-        PARTITION BY drug_id ORDER BY repeats DESC, cv_{metric}, k, reducer, learner
+        PARTITION BY drug_id, repeat ORDER BY cv_{metric}, n_features, trial_id
     ) = 1
-    ORDER BY try_cast(drug_id AS BIGINT), drug_id
+    ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
 """
 
 
