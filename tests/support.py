@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import yaml
+from threadpoolctl import threadpool_limits
 
 import gridrun
 from gridrun.errors import CannotExist
@@ -16,6 +17,8 @@ from gridrun.evaluation.trial import run_trial
 from gridrun.store.tables import SCHEMAS, SKIPPED
 
 ROOT = Path(__file__).parents[1]
+# Fewer get a part each, which gives the store more to do.
+FEW_TRIALS = 20
 GRID = {"drugs": [1, 2], "reducers": ["correlation", "pca"], "k": [2, 5], "learners": "elastic_net"}
 
 
@@ -28,12 +31,15 @@ def write_experiment(folder, data, name="experiment.yaml", **sections):
 def run_in_process(study, keys, writer, *_):
     """Stands in for the Ray driver where a test is about what surrounds it."""
     shared = LocalFits()
-    for key in keys:
-        try:
-            writer.add(key.columns(), run_trial(study, key, shared))
-        except CannotExist as reason:
-            writer.add_failure(key.columns(), SKIPPED, str(reason))
-        writer.flush()
+    # As in a worker: the number of BLAS threads changes the last digits.
+    with threadpool_limits(1):
+        for key in keys:
+            try:
+                writer.add(key.columns(), run_trial(study, key, shared))
+            except CannotExist as reason:
+                writer.add_failure(key.columns(), SKIPPED, str(reason))
+            if len(keys) < FEW_TRIALS:
+                writer.flush()
 
 
 def assert_same_tables(folder, other):

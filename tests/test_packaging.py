@@ -37,6 +37,6 @@ def test_the_demo_runs_once_installed(source, tmp_path):
     demo = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     assert "Simudrug-1" in demo.stdout
-    assert "<svg" in (tmp_path / "runs/demo/report.html").read_text()
+    assert "image/svg+xml" in (tmp_path / "runs/demo/report.html").read_text()
     # The workers compiled the installed copy's kernels, not the checkout's.
     assert list(site.rglob("*.nbi"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from gridrun.data.loading import load_panel
 from gridrun.evaluation.models import models_of
@@ -98,8 +98,9 @@ def test_no_learner_learns_from_the_fold_that_scores_it(all_data, reducer, learn
         replace(search, method="random", trials=2).run(scorer, space, keep, seed=0)
         seen.append(np.vstack(predictions))
     first_fold = len(both[0].study.screen("1", 0).split.held(1))
-    assert_array_equal(seen[0][:, :first_fold], seen[1][:, :first_fold])
-    assert (seen[0] != seen[1]).any()
+    # A network's single-precision rounding depends on its place in the batch of folds.
+    assert_allclose(seen[0][:, :first_fold], seen[1][:, :first_fold], atol=1e-4)
+    assert np.abs(seen[0] - seen[1]).max() > 0.1
 
 
 def test_the_coherence_filter_is_at_work_in_these_tests(all_data, simulation):
