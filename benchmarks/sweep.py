@@ -2,7 +2,7 @@
 
 gridrun's time is the wall time of the command with every process pinned to one core: reading the
 files, starting Ray, the reducers, Tune, Optuna and writing the tables. glmnet's is the CPU time of
-its lambda paths alone, on ready-made features.
+its lambda paths alone, on ready-made features, scaled up from every sixth drug.
 """
 
 import os
@@ -18,15 +18,21 @@ import gridrun
 from benchmarks.common import PAPER_K, gdsc2_files, real_data
 from benchmarks.elastic_net import glmnet_seconds
 
-DRUGS = ["1003", "1372", "1005", "1010", "1022", "1032", "1047", "1060", "1080", "1909"]
+N_DRUGS = 30
+SAMPLE_EVERY = 6
 REDUCERS = ["variance", "correlation", "pca"]
 
 
-def main(drugs: list[str]) -> None:
+def main(n_drugs: int) -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     experiment = {
         "data": gdsc2_files(),
-        "grid": {"drugs": drugs, "reducers": REDUCERS, "k": PAPER_K, "learners": "elastic_net"},
+        "grid": {
+            "drugs": {"top": n_drugs},
+            "reducers": REDUCERS,
+            "k": PAPER_K,
+            "learners": "elastic_net",
+        },
         "split": {"file": str(real_data() / "reference/split.csv")},
         "search": {"method": "grid"},
     }
@@ -38,12 +44,15 @@ def main(drugs: list[str]) -> None:
         subprocess.run(command, check=True, capture_output=True)
         ours = time.perf_counter() - started
         status = gridrun.load(out).status()
+        sample = gridrun.load(out).best.drug_id[::SAMPLE_EVERY]
     print(
         f"gridrun: {status.finished:,} trials, {status.models:,} models, {ours:.1f} s", flush=True
     )
-    theirs = sum(glmnet_seconds(drug, reducer, PAPER_K) for drug in drugs for reducer in REDUCERS)
+    times = [sum(glmnet_seconds(drug, name, PAPER_K) for name in REDUCERS) for drug in sample]
+    theirs = sum(times) / len(times) * n_drugs
+    print(f"glmnet, each sampled drug: {', '.join(f'{seconds:.1f}' for seconds in times)} s")
     print(f"glmnet: {theirs:.1f} s, {theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":
-    main(DRUGS[: int(sys.argv[1])] if sys.argv[1:] else DRUGS)
+    main(int(sys.argv[1]) if sys.argv[1:] else N_DRUGS)
