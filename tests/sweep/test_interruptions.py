@@ -43,7 +43,9 @@ def alive(processes):
 
 @pytest.mark.usefixtures("without_ray")
 def test_ctrl_c_then_a_kill_then_resume_ends_as_an_unbroken_run(data, tmp_path, scratch):
-    experiment, folder = write_experiment(tmp_path, data, grid=LONG_GRID), tmp_path / "my run"
+    # Enough trials to outlast two interruptions on a fast machine.
+    experiment = write_experiment(tmp_path, data, grid=LONG_GRID, split={"repeats": 3})
+    folder = tmp_path / "my run"
     env = {"TMPDIR": str(scratch)}
 
     sweep = start_gridrun("run", experiment, "--out", folder, "--cpus", 1, env=env)
@@ -71,7 +73,7 @@ def test_ctrl_c_then_a_kill_then_resume_ends_as_an_unbroken_run(data, tmp_path, 
     sweep = start_gridrun("resume", folder)
     _, said = sweep.communicate()
     assert sweep.returncode == 0, said
-    ours = r"\d+ trials to run|Starting Ray|Running on|\d+/560 trials|Ended: 560 of 560|Ask more"
+    ours = r"[\d,]+(/1,680)? trials|Starting Ray|Running on|Ended: 1,680 of 1,680|Ask more"
     assert [line for line in said.splitlines() if not re.match(ours, line)] == []
     assert_same_tables(folder, gridrun.run(experiment, tmp_path / "unbroken").folder)
 
