@@ -103,7 +103,6 @@ def dry_run(
     """
     folder = run_folder(experiment, out)
     plan = _prepare(experiment, overrides, folder, Progress(quiet))
-    _manifest(plan, folder)
     trials = pd.DataFrame(_key_columns(plan.keys)).astype({"k": "Int64"})
     trials["models"] = [plan.models.get(key, 0) for key in plan.keys]
     trials["skipped"] = [plan.skipped.get(key) for key in plan.keys]
@@ -139,6 +138,7 @@ def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: P
     check_usable(folder)
     plan = make_plan(experiment, load_panel(experiment.data, experiment.split.file))
     if (folder / manifests.FILE).exists():
+        # Refuse before the notes are shown. `run` checks again once it holds the lock.
         _manifest(plan, folder)
     for note in plan.notes:
         progress.say(note)
@@ -214,12 +214,7 @@ def _complete(
 
 
 def _key_columns(keys: Sequence[TrialKey]) -> dict[str, Sequence[Any]]:
-    columns: dict[str, Sequence[Any]] = dict(
-        zip(TrialKey._fields, zip(*keys, strict=True), strict=True)
-    )
-    return {name: list(values) for name, values in columns.items()} | {
-        "trial_id": [key.trial_id for key in keys]
-    }
+    return {name: [getattr(key, name) for key in keys] for name in (*TrialKey._fields, "trial_id")}
 
 
 def _describe_plan(folder: Path, plan: Plan) -> None:
