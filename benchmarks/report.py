@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gridrun.store.inputs import describe
+from gridrun.store.descriptions import describe
 from gridrun.store.manifest import FILE, Manifest
 from gridrun.store.parts import Part, commit
 from gridrun.store.tables import RESULTS

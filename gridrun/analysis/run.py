@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gridrun.errors import InputError
-from gridrun.store import views
 from gridrun.store.lock import has_writer
 from gridrun.store.parts import committed
 from gridrun.store.results import STATUS, Results, Status
+from gridrun.store.sql import run_sql
 from gridrun.store.tables import SCHEMAS
 
 READ_AT_ONCE = {
@@ -60,7 +60,7 @@ class Run:
     def __init__(self, folder: str | Path | Results) -> None:
         self.folder = (folder if isinstance(folder, Results) else Results(folder)).folder
         running = has_writer(self.folder)
-        counts, tables = views.query(self.folder, STATUS, _read_at_once)
+        counts, tables = run_sql(self.folder, STATUS, _read_at_once)
         # After the tables, so that it knows every label in them.
         self.manifest = Results(self.folder).manifest
         self.status = Status(*counts, running=running)  # type: ignore[misc]
@@ -81,7 +81,7 @@ class Run:
                 connection.register(name, table)
             return connection.execute(sql).df()
 
-        return views.query(self.folder, "SELECT 1", fetch)
+        return run_sql(self.folder, "SELECT 1", fetch)
 
     def rows_of(self, table: str, columns: Sequence[str], trials: pd.DataFrame) -> pd.DataFrame:
         """Some columns of the rows that `trials` have in another table, with `trial_id`."""
@@ -95,7 +95,7 @@ class Run:
             return pa.concat_tables(found).sort_by("trial_id").to_pandas()
 
         # Which starts again if a part is merged away meanwhile, and names a damaged one.
-        return views.query(self.folder, "SELECT 1", scan)
+        return run_sql(self.folder, "SELECT 1", scan)
 
     def using(self, reducers: Iterable[str] = (), learners: Iterable[str] = ()) -> pd.DataFrame:
         """The trials of these methods, under whichever labels."""

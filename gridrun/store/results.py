@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 
 from gridrun.errors import suggest, user_path
-from gridrun.store import views
 from gridrun.store.lock import has_writer
 from gridrun.store.manifest import Manifest
+from gridrun.store.sql import run_sql
 from gridrun.store.tables import KEY, SCHEMAS, SKIPPED
+from gridrun.store.views import VIEWS
 
-TABLES = (*SCHEMAS, *views.VIEWS)
+TABLES = (*SCHEMAS, *VIEWS)
 # Rows are stored as trials end; this order is the same for every run of an experiment.
 ORDER = [*KEY, "metric", "rank", "cell_line", "params", "feature", "draw", "fold"]
 
@@ -60,11 +61,11 @@ class Results:
 
     def query(self, sql: str) -> pd.DataFrame:
         """Run DuckDB SQL over the tables and views."""
-        return views.query(self.folder, sql, lambda answer: answer.df())
+        return run_sql(self.folder, sql, lambda answer: answer.df())
 
     def rows(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         """Like `query`, as column names and tuples of plain Python values."""
-        return views.query(
+        return run_sql(
             self.folder, sql, lambda answer: ([c[0] for c in answer.description], answer.fetchall())
         )
 

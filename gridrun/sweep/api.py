@@ -6,24 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
 from gridrun.errors import InputError, SweepError, resume_command, user_path
-from gridrun.evaluation.keys import TrialKey
-from gridrun.evaluation.splits import UNUSED, part_name
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
-from gridrun.store.inputs import describe, describe_panel, save_panel, stored_panel
+from gridrun.store.inputs import save_panel, stored_panel
 from gridrun.store.lock import check_usable, sole_writer
 from gridrun.store.manifest import Manifest
-from gridrun.store.parts import is_readable
 from gridrun.store.results import Results
-from gridrun.store.tables import SKIPPED, description_path
+from gridrun.store.tables import SKIPPED
 from gridrun.store.writer import Writer
+from gridrun.sweep.description import describe_plan, key_columns
 from gridrun.sweep.progress import Progress
 
 Source = str | Path | Experiment | Mapping[str, Any]
@@ -103,7 +100,7 @@ def dry_run(
     """
     folder = run_folder(experiment, out)
     plan = _prepare(experiment, overrides, folder, Progress(quiet))
-    trials = pd.DataFrame(_key_columns(plan.keys)).astype({"k": "Int64"})
+    trials = pd.DataFrame(key_columns(plan.keys)).astype({"k": "Int64"})
     trials["models"] = [plan.models.get(key, 0) for key in plan.keys]
     trials["skipped"] = [plan.skipped.get(key) for key in plan.keys]
     exists = (folder / manifests.FILE).exists()
@@ -181,8 +178,7 @@ def _complete(
     address: str | None,
     cpus: int | None,
 ) -> None:
-    describe_panel(folder, plan.study.panel)
-    _describe_plan(folder, plan)
+    describe_plan(folder, plan)
     manifest.write(folder)
     if manifest.earlier_packages:
         earlier = manifest.earlier_packages[-1]
@@ -211,26 +207,3 @@ def _complete(
         with progress.counting(done, len(plan.models)):
             run_trials(plan.study, keys, writer, progress, address, cpus)
     writer.finish()
-
-
-def _key_columns(keys: Sequence[TrialKey]) -> dict[str, Sequence[Any]]:
-    return {name: [getattr(key, name) for key in keys] for name in (*TrialKey._fields, "trial_id")}
-
-
-def _describe_plan(folder: Path, plan: Plan) -> None:
-    """Write `planned`, and add the plan's splits to those that earlier trials used."""
-    describe(folder, "planned", _key_columns(plan.keys))
-    study, per_drug = plan.study, plan.study.splitter.per_drug
-    lines = np.array(study.panel.cell_lines, dtype=object)
-    drawn = {(key.repeat, key.drug_id if per_drug else None): key.drug_id for key in plan.keys}
-    path = description_path(folder, "splits")
-    tables = (
-        [pd.read_parquet(path)] if (folder / manifests.FILE).exists() and is_readable(path) else []
-    )
-    for (repeat, own), drug_id in drawn.items():
-        parts = study.split(drug_id, repeat).parts
-        used = parts != UNUSED
-        folds = [part_name(part) for part in parts[used].tolist()]
-        columns = {"repeat": repeat, "drug_id": own, "cell_line": lines[used], "fold": folds}
-        tables.append(pd.DataFrame(columns).astype({"drug_id": "str"}))
-    describe(folder, "splits", dict(pd.concat(tables).drop_duplicates().items()))

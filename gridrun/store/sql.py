@@ -1,0 +1,85 @@
+"""SQL over the committed parts of a run folder."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from gridrun.errors import InputError, resume_command, suggest
+from gridrun.store.parts import Part, committed, is_readable
+from gridrun.store.tables import DESCRIPTIONS, RESULTS, SCHEMAS, description_path
+from gridrun.store.views import VIEWS
+
+T = TypeVar("T")
+# More than the small parts that a writer keeps, which are the last and the only ones merged.
+OPEN_PARTS = 10
+
+# The writer deletes an outdated failure just after it commits the newer attempt.
+CURRENT_FAILURES = """
+    SELECT DISTINCT ON (trial_id) * FROM _failures ANTI JOIN trials USING (trial_id)
+"""
+
+
+def run_sql(folder: Path, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+    """Run `sql` on the trials committed at one moment, whatever a sweep does meanwhile."""
+    while True:
+        parts = committed(folder)
+        try:
+            with _connect(folder, parts) as connection:
+                if not connection.extract_statements(sql):
+                    raise InputError("The SQL is empty.")
+                answer = fetch(connection.execute(sql))
+        except (duckdb.Error, OSError, pa.ArrowException) as error:
+            if not _merged_away(folder, parts):
+                raise _explain(folder, parts, error) from None
+        else:
+            return answer
+
+
+def _merged_away(folder: Path, parts: list[Part]) -> bool:
+    return not set(parts) <= set(committed(folder))
+
+
+def _connect(folder: Path, parts: list[Part]) -> duckdb.DuckDBPyConnection:
+    # An extension would be downloaded, and gridrun contacts nobody unasked.
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "python_enable_replacements": False}
+    )
+    files = {table: [part.path(table) for part in parts] for table in RESULTS}
+    files |= {table: [description_path(folder, table)] for table in DESCRIPTIONS}
+    # Through Arrow, because DuckDB would take `[` or `*` in a folder's name for a pattern.
+    format_ = ds.ParquetFileFormat(page_checksum_verification=True)
+    local = pa.fs.LocalFileSystem()
+    for table, paths in files.items():
+        # An open file outlives its merge, so a long query need not start again.
+        fragments = [
+            format_.make_fragment(str(path.absolute()), local) for path in paths[:-OPEN_PARTS]
+        ] + [format_.make_fragment(pa.OSFile(str(path))) for path in paths[-OPEN_PARTS:]]
+        dataset = ds.FileSystemDataset(fragments, SCHEMAS[table], format_, local)
+        connection.register("_failures" if table == "failures" else table, dataset)
+    for name, definition in {"failures": CURRENT_FAILURES, **VIEWS}.items():
+        connection.execute(f"CREATE TEMP VIEW {name} AS {definition}")
+    return connection
+
+
+def _explain(folder: Path, parts: list[Part], error: Exception) -> InputError:
+    if isinstance(error, duckdb.CatalogException) and (
+        table := re.search(r"Table with name \"?(.+?)\"? does not exist", str(error))
+    ):
+        return InputError(f"There is no table {table[1]!r}.{suggest(table[1], SCHEMAS | VIEWS)}")
+    if not isinstance(error, duckdb.ProgrammingError) or "parquet" in str(error).lower():
+        for part in parts:
+            if (path := part.damage()) and not _merged_away(folder, [part]):
+                return InputError(
+                    f"{path} is damaged. `{resume_command(folder)}` sets it aside and redoes its "
+                    "trials."
+                )
+        for path in (description_path(folder, name) for name in DESCRIPTIONS):
+            if not is_readable(path):
+                return InputError(f"{path} is damaged. `{resume_command(folder)}` restores it.")
+    # After a blank line, DuckDB repeats the query.
+    return InputError(" ".join(str(error).split("\n\n")[0].split()))
