@@ -53,12 +53,17 @@ def no_such_path(what: str, path: Path) -> InputError:
     return InputError(f"There is no {what} {path}.{suggest(missing.name, beside)}")
 
 
+def reason_of(error: OSError) -> str:
+    """Without the error's number. Arrow's errors have only a message."""
+    return (error.strerror or str(error)).rstrip(".")
+
+
 def user_path(path: str | Path) -> Path:
     """With `~` expanded. Unlike pathlib, it leaves a name that is no user's as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def resume_command(folder: Path) -> str:
+def resume_command(folder: object) -> str:
     """Ready to paste into a shell."""
     return shlex.join(
         ["gridrun", "resume", f"./{folder}" if str(folder)[0] == "-" else str(folder)]

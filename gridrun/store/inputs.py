@@ -3,18 +3,18 @@
 import json
 import zipfile
 from dataclasses import fields
-from pathlib import Path
 
 import numpy as np
 
 from gridrun.data.panel import Panel
 from gridrun.errors import InputError
 from gridrun.store.files import replacing
+from gridrun.store.location import Location, open_input
 
 FILE = "inputs.npz"
 
 
-def save_panel(folder: Path, panel: Panel) -> None:
+def save_panel(folder: Location, panel: Panel) -> None:
     labels = {field.name: getattr(panel, field.name) for field in fields(panel)}
     arrays = {name: labels.pop(name) for name in [*labels] if isinstance(labels[name], np.ndarray)}
     with replacing(folder / FILE) as file:
@@ -25,9 +25,9 @@ def save_panel(folder: Path, panel: Panel) -> None:
         )
 
 
-def stored_panel(folder: Path) -> Panel:
+def stored_panel(folder: Location) -> Panel:
     try:
-        with (folder / FILE).open("rb") as file, np.load(file) as saved:
+        with open_input(folder / FILE) as file, np.load(file) as saved:
             arrays = {name: saved[name] for name in saved}
         return Panel(**json.loads(arrays.pop("labels").tobytes()), **arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Self
 
-from gridrun.errors import InputError, no_such_path
+from gridrun.errors import InputError, no_such_path, reason_of
 from gridrun.store.files import replacing
+from gridrun.store.location import Location, S3Path
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -48,8 +48,8 @@ class Manifest:
     format: int = FORMAT
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        if not folder.is_dir():
+    def read(cls, folder: Location) -> Self:
+        if not isinstance(folder, S3Path) and not folder.is_dir():
             raise no_such_path("run folder", folder)
         try:
             content = json.loads((folder / FILE).read_bytes())
@@ -59,7 +59,9 @@ class Manifest:
             raise InputError(
                 f"{folder} is not a run folder: it has no {FILE}. Start one with `gridrun run`."
             ) from None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except OSError as error:
+            raise InputError(f"Cannot read {folder / FILE}: {reason_of(error)}.") from None
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"Cannot read {folder / FILE} ({error}). Restore it; pandas.read_parquet still "
                 "reads the tables."
@@ -69,11 +71,11 @@ class Manifest:
             "Upgrade gridrun."
         )
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Location) -> None:
         with replacing(folder / FILE) as file:
             file.write(json.dumps(asdict(self), indent=1).encode() + b"\n")
 
-    def following(self, earlier: "Manifest", folder: Path) -> Self:
+    def following(self, earlier: "Manifest", folder: Location) -> Self:
         """This manifest as the next of a folder's. Raises `InputError` if results would mix."""
         differences = [
             f"{name} was {json.dumps(old)} and is now {json.dumps(self.settings[name])}"

@@ -7,14 +7,16 @@ import json
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gridrun.store.files import DRAFT_PATTERN, draft_of, drafting
+from gridrun.store.files import DRAFT_PATTERN, draft_of, replacing
+from gridrun.store.location import Location, S3Path, open_input, size_of
 from gridrun.store.tables import RESULTS
 
 NAME = re.compile(r"(\d{8})-(\d{8})\.parquet")
@@ -31,45 +33,62 @@ class Part:
 
     first: int
     last: int
-    folder: Path
+    folder: Location
 
-    def path(self, table: str) -> Path:
+    def path(self, table: str) -> Location:
         return self.folder / table / f"{self.first:08}-{self.last:08}.parquet"
 
+    @cached_property
     def size(self) -> int:
-        return sum(self.path(table).stat().st_size for table in RESULTS)
+        return sum(size_of(self.path(table)) for table in RESULTS)
 
     def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.path(table), page_checksum_verification=True) as file:
+        with open_parquet(self.path(table)) as file:
             return file.read(columns, use_threads=False)
 
-    def damage(self) -> Path | None:
+    def damage(self) -> Location | None:
         """The first of its files that is missing or has changed since it was written."""
         checksums: dict[str, int] = {}
         for table in reversed(RESULTS):
-            try:
-                if table in SELF_CHECKED:
-                    self.read(table)
-                elif _checksum(self.path(table)) != checksums[table]:
+            if table in SELF_CHECKED:
+                if (content := read_if_sound(self.path(table))) is None:
                     return self.path(table)
                 if table == "trials":
-                    checksums = json.loads(pq.read_metadata(self.path(table)).metadata[CHECKSUMS])
-            except PermissionError:
-                raise
-            except (OSError, ValueError, KeyError, pa.ArrowException):
+                    checksums = json.loads((content.schema.metadata or {}).get(CHECKSUMS, "{}"))
+            elif zlib.crc32(_content(self.path(table))) != checksums.get(table):
                 return self.path(table)
         return None
 
+    def delete(self) -> None:
+        for table in reversed(RESULTS):
+            self.path(table).unlink(missing_ok=True)
 
-def is_readable(path: Path) -> bool:
+
+@contextmanager
+def open_parquet(path: Location) -> Iterator[pq.ParquetFile]:
+    with open_input(path) as file:
+        # Buffering reads neighbouring columns in one request, which pays only over a network.
+        remote = isinstance(path, S3Path)
+        yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=remote)
+
+
+def read_if_sound(path: Location) -> pa.Table | None:
+    """None when the file is missing or damaged. Storage that does not answer raises instead."""
+    content = pa.BufferReader(_content(path))
     try:
-        pq.read_table(path, page_checksum_verification=True)
-    except (OSError, pa.ArrowException):
-        return False
-    return True
+        return pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
+    except (OSError, ValueError, pa.ArrowException):
+        return None
 
 
-def committed(folder: Path) -> list[Part]:
+def _content(path: Location) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def committed(folder: Location) -> list[Part]:
     """The parts that hold each row exactly once, oldest first."""
     names = (NAME.fullmatch(path.name) for path in (folder / "trials").glob("*"))
     found = [Part(int(name[1]), int(name[2]), folder) for name in names if name]
@@ -82,28 +101,24 @@ def committed(folder: Path) -> list[Part]:
 
 def commit(part: Part, content: Mapping[str, Iterable[pa.Table]]) -> None:
     """Write every file of a part, and only then give them their names, `trials` last."""
+    drafts = {table: draft_of(part.path(table)) for table in RESULTS}
     checksums: dict[str, int] = {}
     for table, schema in RESULTS.items():
         if table == "trials":
             schema = schema.with_metadata({CHECKSUMS: json.dumps(checksums)})
-        with drafting(part.path(table)) as file:
+        with drafts[table].writing() as file:
             write_parquet(file, schema, content[table])
-        checksums[table] = _checksum(draft_of(part.path(table)))
-    for table in RESULTS:
-        draft_of(part.path(table)).replace(part.path(table))
+        checksums[table] = zlib.crc32(drafts[table].content())
+    for draft in drafts.values():
+        draft.publish()
 
 
-def merge(parts: Sequence[Part]) -> Part:
-    """Replace consecutive parts by one."""
-    merged = Part(parts[0].first, parts[-1].last, parts[0].folder)
+def commit_merged(merged: Part, parts: Sequence[Part]) -> None:
+    """From then on the consecutive `parts` do not count, and can be deleted."""
     commit(merged, {table: _row_groups(parts, table) for table in RESULTS})
-    for table in reversed(RESULTS):
-        for part in parts:
-            part.path(table).unlink()
-    return merged
 
 
-def recover(folder: Path) -> list[Path]:
+def recover(folder: Location) -> list[Location]:
     """Set damaged parts aside and delete what was never committed. Returns the damaged files."""
     damaged, sound = [], set()
     # Setting a merged part aside can uncover the parts that it was made of.
@@ -139,18 +154,15 @@ def write_parquet(file: BinaryIO, schema: pa.Schema, pieces: Iterable[pa.Table])
 
 def _row_groups(parts: Sequence[Part], table: str) -> Iterator[pa.Table]:
     for part in parts:
-        with pq.ParquetFile(part.path(table), page_checksum_verification=True) as file:
+        with open_parquet(part.path(table)) as file:
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, use_threads=False)
 
 
 def _set_aside(part: Part) -> None:
-    (part.folder / SET_ASIDE).mkdir(exist_ok=True)
     for table in reversed(RESULTS):
         path = part.path(table)
         if path.exists():
-            path.replace(part.folder / SET_ASIDE / f"{table}-{path.name}")
-
-
-def _checksum(path: Path) -> int:
-    return zlib.crc32(path.read_bytes())
+            with replacing(part.folder / SET_ASIDE / f"{table}-{path.name}") as file:
+                file.write(path.read_bytes())
+            path.unlink()

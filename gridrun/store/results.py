@@ -1,12 +1,12 @@
 """A run folder as Python users see it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gridrun.errors import suggest, user_path
+from gridrun.errors import suggest
+from gridrun.store.location import Location, locate
 from gridrun.store.lock import has_writer
 from gridrun.store.manifest import Manifest
 from gridrun.store.sql import run_sql
@@ -49,8 +49,8 @@ class Results:
     Every access reads the folder anew, so one object can follow a sweep that is under way.
     """
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = user_path(folder)
+    def __init__(self, folder: str | Location) -> None:
+        self.folder = locate(folder)
         Manifest.read(self.folder)
         # A later change of directory must not lose it.
         self.folder = self.folder.absolute()
@@ -98,6 +98,6 @@ class Results:
         return f"gridrun.load({str(self.folder)!r})"
 
 
-def load(folder: str | Path) -> Results:
+def load(folder: str | Location) -> Results:
     """Open a run folder, finished or not. Needs neither Ray nor the input files."""
     return Results(folder)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 import duckdb
@@ -10,7 +9,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from gridrun.errors import InputError, resume_command, suggest
-from gridrun.store.parts import Part, committed, is_readable
+from gridrun.store.location import Location, S3Path, for_arrow, open_input
+from gridrun.store.parts import Part, committed, read_if_sound
 from gridrun.store.tables import DESCRIPTIONS, RESULTS, SCHEMAS, description_path
 from gridrun.store.views import VIEWS
 
@@ -24,27 +24,30 @@ CURRENT_FAILURES = """
 """
 
 
-def run_sql(folder: Path, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+def run_sql(folder: Location, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
     """Run `sql` on the trials committed at one moment, whatever a sweep does meanwhile."""
+    # On S3, holding a file means downloading it, so the first attempt takes its chance.
+    holding = not isinstance(folder, S3Path)
     while True:
         parts = committed(folder)
         try:
-            with _connect(folder, parts) as connection:
+            with _connect(folder, parts, holding) as connection:
                 if not connection.extract_statements(sql):
                     raise InputError("The SQL is empty.")
                 answer = fetch(connection.execute(sql))
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             if not _merged_away(folder, parts):
                 raise _explain(folder, parts, error) from None
+            holding = True
         else:
             return answer
 
 
-def _merged_away(folder: Path, parts: list[Part]) -> bool:
+def _merged_away(folder: Location, parts: list[Part]) -> bool:
     return not set(parts) <= set(committed(folder))
 
 
-def _connect(folder: Path, parts: list[Part]) -> duckdb.DuckDBPyConnection:
+def _connect(folder: Location, parts: list[Part], holding: bool) -> duckdb.DuckDBPyConnection:
     # An extension would be downloaded, and gridrun contacts nobody unasked.
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "python_enable_replacements": False}
@@ -53,20 +56,27 @@ def _connect(folder: Path, parts: list[Part]) -> duckdb.DuckDBPyConnection:
     files |= {table: [description_path(folder, table)] for table in DESCRIPTIONS}
     # Through Arrow, because DuckDB would take `[` or `*` in a folder's name for a pattern.
     format_ = ds.ParquetFileFormat(page_checksum_verification=True)
-    local = pa.fs.LocalFileSystem()
     for table, paths in files.items():
-        # An open file outlives its merge, so a long query need not start again.
+        held = paths[-OPEN_PARTS:] if holding else []
         fragments = [
-            format_.make_fragment(str(path.absolute()), local) for path in paths[:-OPEN_PARTS]
-        ] + [format_.make_fragment(pa.OSFile(str(path))) for path in paths[-OPEN_PARTS:]]
-        dataset = ds.FileSystemDataset(fragments, SCHEMAS[table], format_, local)
+            format_.make_fragment(_hold(path))
+            if path in held
+            else format_.make_fragment(*for_arrow(path))
+            for path in paths
+        ]
+        dataset = ds.FileSystemDataset(fragments, SCHEMAS[table], format_, for_arrow(folder)[1])
         connection.register("_failures" if table == "failures" else table, dataset)
     for name, definition in {"failures": CURRENT_FAILURES, **VIEWS}.items():
         connection.execute(f"CREATE TEMP VIEW {name} AS {definition}")
     return connection
 
 
-def _explain(folder: Path, parts: list[Part], error: Exception) -> InputError:
+def _hold(path: Location) -> pa.NativeFile:
+    """A file that outlives its merge, so that a long query need not start again."""
+    return pa.BufferReader(path.read_bytes()) if isinstance(path, S3Path) else open_input(path)
+
+
+def _explain(folder: Location, parts: list[Part], error: Exception) -> InputError:
     if isinstance(error, duckdb.CatalogException) and (
         table := re.search(r"Table with name \"?(.+?)\"? does not exist", str(error))
     ):
@@ -79,7 +89,7 @@ def _explain(folder: Path, parts: list[Part], error: Exception) -> InputError:
                     "trials."
                 )
         for path in (description_path(folder, name) for name in DESCRIPTIONS):
-            if not is_readable(path):
+            if read_if_sound(path) is None:
                 return InputError(f"{path} is damaged. `{resume_command(folder)}` restores it.")
     # After a blank line, DuckDB repeats the query.
     return InputError(" ".join(str(error).split("\n\n")[0].split()))

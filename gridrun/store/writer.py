@@ -2,26 +2,27 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gridrun.errors import reason_of
 from gridrun.store import parts
-from gridrun.store.files import replacing
-from gridrun.store.parts import Part
+from gridrun.store.location import Location, S3Path
+from gridrun.store.lock import Confirm
+from gridrun.store.shelf import Shelf
 from gridrun.store.tables import RESULTS, SKIPPED
 
 Key = Mapping[str, Any]
 Columns = Mapping[str, Sequence[Any] | np.ndarray]
 
 FLUSH_SECONDS = 2.0
-# Merging stops at this size, so that no merge holds up the sweep for long.
-FULL_PART_BYTES = 32 << 20
-MAX_SMALL_PARTS = 8
+# How long writes may keep failing before the sweep stops. An outage ends; a full disk seldom does.
+DISK_PATIENCE_SECONDS, S3_PATIENCE_SECONDS = 5.0, 300.0
 FEATURE_LIST = ("drug_id", "reducer", "repeat")
 REDUCTION = ("drug_id", "reducer", "k", "repeat")
 
@@ -33,7 +34,7 @@ class Writer:
 
     Attributes
     ----------
-    damaged : list of Path
+    damaged : list of Location
         Files found damaged. Their parts were set aside, so their trials count as not run.
     settled : set of str
         The ids of the trials that finished or cannot exist.
@@ -41,29 +42,41 @@ class Writer:
         The ids of the trials whose last attempt failed.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self,
+        folder: Location,
+        confirm: Confirm = lambda: None,
+        say: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.folder, self._say = folder, say
         self.damaged = parts.recover(folder)
-        self._parts = parts.committed(folder)
-        self.settled = {id_ for part in self._parts for id_ in _ids(part.read("trials"))}
-        self._finished = set(self.settled)
-        self.failed: set[str] = set()
-        for failures in self._drop_outdated_failures():
-            for id_, kind in zip(_ids(failures), failures["kind"].to_pylist(), strict=True):
-                (self.settled if kind == SKIPPED else self.failed).add(id_)
+        self._shelf = Shelf(folder, confirm)
+        self._finished = {
+            id_ for part in self._shelf.parts for id_ in _ids(part.read("trials", ["trial_id"]))
+        }
+        self._shelf.drop_outdated_failures(self._finished)
+        if not self._shelf.parts:
+            # An empty part gives every table its columns.
+            self._shelf.add({table: schema.empty_table() for table, schema in RESULTS.items()})
+        self._shelf.work()
+        self.settled, self.failed = set(self._finished), set[str]()
         # For each list of features, the ranks already stored, as the bits of one number.
         self._ranks: dict[tuple[Any, ...], int] = defaultdict(int)
         self._reductions: set[tuple[Any, ...]] = set()
-        for part in self._parts:
+        for part in self._shelf.parts:
+            failures = part.read("failures", ["trial_id", "kind"])
+            for id_, kind in zip(_ids(failures), failures["kind"].to_pylist(), strict=True):
+                (self.settled if kind == SKIPPED else self.failed).add(id_)
             self._note_ranks(part.read("features", [*FEATURE_LIST, "rank"]))
             stored = part.read("reductions", list(REDUCTION)).to_pydict()
             self._reductions.update(zip(*stored.values(), strict=True))
         self._waiting: dict[str, list[tuple[Key, Columns]]] = {table: [] for table in RESULTS}
         self._due: float | None = None
         self._retried = False
-        if not self._parts:
-            # An empty part gives every table its columns.
-            self._commit()
+        # So that slow storage does not keep workers waiting for trials.
+        self._thread = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+        self._failing_since: float | None = None
 
     def add(self, key: Key, rows: Mapping[str, Columns]) -> None:
         """Take a finished trial's columns for each table."""
@@ -84,21 +97,31 @@ class Writer:
         (self.settled if kind == SKIPPED else self.failed).add(key["trial_id"])
 
     def flush_if_due(self) -> None:
-        if self._due is not None and time.monotonic() >= self._due:
-            self.flush()
-            self._merge_some()
+        """Start saving in the background. Raises `OSError` when writes have failed for too long."""
+        if self._saving and self._saving.done():
+            self._await_saving()
+        if not self._saving and self._due is not None and time.monotonic() >= self._due:
+            self._start_saving()
 
     def flush(self) -> None:
-        if self._due is not None:
-            self._commit()
-        if self._retried:
-            self._drop_outdated_failures()
-            self._retried = False
+        """Return once every row is saved."""
+        self._await_saving()
+        while self._due is not None:
+            if self._failing_since:
+                time.sleep(max(self._due - time.monotonic(), 0))
+            self._start_saving()
+            self._await_saving()
 
     def finish(self) -> None:
         """Flush, and leave as few files as is cheap."""
         self.flush()
-        self._merge(self._small_parts())
+        self._shelf.merge(everything=True)
+        self._due = time.monotonic()
+        self.flush()
+
+    def close(self) -> None:
+        """Wait for a write that is under way, which must not outlast the lock."""
+        self._thread.shutdown()
 
     def _add(self, key: Key, rows: Mapping[str, Columns]) -> None:
         for table, columns in rows.items():
@@ -108,47 +131,36 @@ class Writer:
             self._retried = True
         self._due = self._due or time.monotonic() + FLUSH_SECONDS
 
-    def _commit(self) -> None:
-        number = self._parts[-1].last + 1 if self._parts else 0
-        part = Part(number, number, self.folder)
-        parts.commit(part, {t: [_assemble(RESULTS[t], self._waiting[t])] for t in RESULTS})
-        self._parts.append(part)
-        self._waiting, self._due = {table: [] for table in RESULTS}, None
+    def _start_saving(self) -> None:
+        if any(self._waiting.values()):
+            self._shelf.add({t: _assemble(RESULTS[t], self._waiting[t]) for t in RESULTS})
+            if self._retried:
+                self._shelf.drop_outdated_failures(self._finished.copy())
+            self._shelf.merge()
+        self._waiting, self._due, self._retried = {table: [] for table in RESULTS}, None, False
+        self._saving = self._thread.submit(self._shelf.work)
 
-    def _small_parts(self) -> list[Part]:
-        """Those after the last full one."""
-        start = len(self._parts)
-        while start and self._parts[start - 1].size() < FULL_PART_BYTES:
-            start -= 1
-        return self._parts[start:]
-
-    def _merge_some(self) -> None:
-        small = self._small_parts()
-        if len(small) > MAX_SMALL_PARTS:
-            # Leave out a part that outweighs all later ones, so that a row is rewritten seldom.
-            sizes = [part.size() for part in small]
-            starts = (i for i in range(len(small) - 2) if sizes[i] <= sum(sizes[i + 1 :]))
-            self._merge(small[next(starts, -2) :])
-
-    def _merge(self, latest: list[Part]) -> None:
-        if len(latest) > 1:
-            self._parts[-len(latest) :] = [parts.merge(latest)]
-
-    def _drop_outdated_failures(self) -> list[pa.Table]:
-        """Keep only the last failure of each unfinished trial, and return what is kept."""
-        later: set[str] = set()
-        kept = []
-        for part in reversed(self._parts):
-            failures = part.read("failures")
-            ids = _ids(failures)
-            current = [id_ not in later and id_ not in self._finished for id_ in ids]
-            if not all(current):
-                failures = failures.filter(pa.array(current))
-                with replacing(part.path("failures")) as file:
-                    parts.write_parquet(file, failures.schema, [failures])
-            later.update(ids)
-            kept.append(failures)
-        return kept
+    def _await_saving(self) -> None:
+        if not self._saving:
+            return
+        try:
+            self._saving.result()
+        except OSError as error:
+            now, remote = time.monotonic(), isinstance(self.folder, S3Path)
+            patience = S3_PATIENCE_SECONDS if remote else DISK_PATIENCE_SECONDS
+            if now - (self._failing_since or now) >= patience:
+                raise
+            if not self._failing_since:
+                self._say(
+                    f"Cannot save to {self.folder}: {reason_of(error)}. "
+                    f"Trying again for {patience:.0f} s."
+                )
+            self._failing_since, self._due = self._failing_since or now, now + FLUSH_SECONDS
+        else:
+            if self._failing_since:
+                self._say("Saving works again, and no trial was lost.")
+            self._failing_since = None
+        self._saving = None
 
     def _note_ranks(self, features: pa.Table) -> None:
         lists = features.group_by(FEATURE_LIST, use_threads=False).aggregate([("rank", "list")])

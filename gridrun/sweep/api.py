@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import pandas as pd
 
 from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
-from gridrun.errors import InputError, SweepError, resume_command, user_path
+from gridrun.data.panel import Panel
+from gridrun.errors import InputError, SweepError, reason_of, resume_command
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
 from gridrun.store.inputs import save_panel, stored_panel
-from gridrun.store.lock import check_usable, sole_writer
+from gridrun.store.location import Location, locate
+from gridrun.store.lock import Confirm, check_usable, sole_writer
 from gridrun.store.manifest import Manifest
 from gridrun.store.results import Results
 from gridrun.store.tables import SKIPPED
@@ -30,7 +32,7 @@ SPARE_WORKERS = 16
 
 def run(
     experiment: Source,
-    out: str | Path | None = None,
+    out: str | Location | None = None,
     *,
     overrides: Sequence[str] = (),
     cpus: int | None = None,
@@ -44,7 +46,7 @@ def run(
     experiment : path, Experiment or dict
         An experiment file, or its content. A dict's paths are relative to the current directory.
     out : path, optional
-        The run folder; by default `runs/` and the file's name.
+        The run folder, or `s3://BUCKET/FOLDER`; by default `runs/` and the file's name.
     overrides : sequence of str
         Changes to the experiment, each as `KEY=VALUE`, such as `"split.seed=1"`.
     cpus : int, optional
@@ -63,32 +65,45 @@ def run(
     """
     _check_cpus(cpus, address)
     progress, folder = Progress(quiet), run_folder(experiment, out)
-    plan = _prepare(experiment, overrides, folder, progress)
-    with sole_writer(folder), _saving(folder):
-        manifest = _manifest(plan, folder)
-        save_panel(folder, plan.study.panel)
-        _complete(plan, manifest, folder, progress, address, cpus)
-    return Results(folder)
+    return _start(prepare(experiment, overrides, progress, folder), folder, progress, address, cpus)
+
+
+def run_prepared(
+    experiment: Experiment,
+    panel: Panel,
+    out: str | Location,
+    *,
+    cpus: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Results:
+    """Like `run`, for inputs that another machine has read."""
+    _check_cpus(cpus, address)
+    return _start(make_plan(experiment, panel), locate(out), Progress(quiet), address, cpus)
 
 
 def resume(
-    folder: str | Path, *, cpus: int | None = None, address: str | None = None, quiet: bool = False
+    folder: str | Location,
+    *,
+    cpus: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
 ) -> Results:
     """Run what is missing from a run folder, failed trials included. See `run` for the options."""
     _check_cpus(cpus, address)
-    folder = user_path(folder)
+    progress, folder = Progress(quiet), locate(folder)
     Manifest.read(folder)
-    with sole_writer(folder), _saving(folder):
+    with sole_writer(folder, progress.say) as confirm, _saving(folder):
         source = str(folder / manifests.FILE)
         experiment = parse_experiment(Manifest.read(folder).experiment, source=source)
         plan = make_plan(experiment, stored_panel(folder))
-        _complete(plan, _manifest(plan, folder), folder, Progress(quiet), address, cpus)
+        _complete(plan, _manifest(plan, folder), folder, confirm, progress, address, cpus)
     return Results(folder)
 
 
 def dry_run(
     experiment: Source,
-    out: str | Path | None = None,
+    out: str | Location | None = None,
     *,
     overrides: Sequence[str] = (),
     quiet: bool = False,
@@ -99,7 +114,7 @@ def dry_run(
     is `skipped` if it cannot exist, and whether the run folder has it `finished` already.
     """
     folder = run_folder(experiment, out)
-    plan = _prepare(experiment, overrides, folder, Progress(quiet))
+    plan = prepare(experiment, overrides, Progress(quiet), folder)
     trials = pd.DataFrame(key_columns(plan.keys)).astype({"k": "Int64"})
     trials["models"] = [plan.models.get(key, 0) for key in plan.keys]
     trials["skipped"] = [plan.skipped.get(key) for key in plan.keys]
@@ -108,14 +123,12 @@ def dry_run(
     return trials.assign(finished=trials.trial_id.isin(finished))
 
 
-def run_folder(experiment: Source, out: str | Path | None) -> Path:
+def run_folder(experiment: Source, out: str | Location | None) -> Location:
     if out is None:
         if not isinstance(experiment, str | Path):
             raise InputError("Give `out`, the run folder, for an experiment that is not a file.")
         return Path("runs", Path(experiment).stem)
-    if "://" in str(out):
-        raise InputError(f"--out {out}: a run folder must be on a mounted disk.")
-    return user_path(out)
+    return locate(out)
 
 
 def _check_cpus(cpus: int | None, address: str | None) -> None:
@@ -126,15 +139,19 @@ def _check_cpus(cpus: int | None, address: str | None) -> None:
         raise InputError(f"--cpus is {cpus}, but this machine has {here}.")
 
 
-def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: Progress) -> Plan:
+def prepare(
+    source: Source, overrides: Sequence[str], progress: Progress, folder: Location | None = None
+) -> Plan:
+    """Read and check an experiment and its inputs, and that they suit `folder` if it is given."""
     if isinstance(source, str | Path):
         experiment = read_experiment(source, overrides)
     else:
         content = source.model_dump(mode="json") if isinstance(source, Experiment) else source
         experiment = parse_experiment(content, overrides)
-    check_usable(folder)
+    if folder:
+        check_usable(folder)
     plan = make_plan(experiment, load_panel(experiment.data, experiment.split.file))
-    if (folder / manifests.FILE).exists():
+    if folder and (folder / manifests.FILE).exists():
         # Refuse before the notes are shown. `run` checks again once it holds the lock.
         _manifest(plan, folder)
     for note in plan.notes:
@@ -142,7 +159,17 @@ def _prepare(source: Source, overrides: Sequence[str], folder: Path, progress: P
     return plan
 
 
-def _manifest(plan: Plan, folder: Path) -> Manifest:
+def _start(
+    plan: Plan, folder: Location, progress: Progress, address: str | None, cpus: int | None
+) -> Results:
+    with sole_writer(folder, progress.say) as confirm, _saving(folder):
+        manifest = _manifest(plan, folder)
+        save_panel(folder, plan.study.panel)
+        _complete(plan, manifest, folder, confirm, progress, address, cpus)
+    return Results(folder)
+
+
+def _manifest(plan: Plan, folder: Location) -> Manifest:
     """Raises `InputError` when the folder holds trials that the plan's cannot stand beside."""
     panel, experiment = plan.study.panel, plan.experiment
     manifest = Manifest(
@@ -158,14 +185,16 @@ def _manifest(plan: Plan, folder: Path) -> Manifest:
 
 
 @contextmanager
-def _saving(folder: Path) -> Iterator[None]:
+def _saving(folder: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        started = (folder / manifests.FILE).exists()
+        started = True
+        with suppress(OSError):
+            started = (folder / manifests.FILE).exists()
         remedy = f"go on with: {resume_command(folder)}" if started else "run it again."
         raise SweepError(
-            f"Cannot save to {folder}: {error.strerror or error}. "
+            f"Cannot save to {folder}: {reason_of(error)}. "
             f"What was saved is intact. Mend that, and {remedy}"
         ) from error
 
@@ -173,7 +202,8 @@ def _saving(folder: Path) -> Iterator[None]:
 def _complete(
     plan: Plan,
     manifest: Manifest,
-    folder: Path,
+    folder: Location,
+    confirm: Confirm,
     progress: Progress,
     address: str | None,
     cpus: int | None,
@@ -186,7 +216,13 @@ def _complete(
         progress.say(
             f"Earlier trials ran with other versions ({', '.join(changed)}). Results may differ."
         )
-    writer = Writer(folder)
+    with closing(Writer(folder, confirm, progress.say)) as writer:
+        _run_missing(plan, writer, progress, address, cpus)
+
+
+def _run_missing(
+    plan: Plan, writer: Writer, progress: Progress, address: str | None, cpus: int | None
+) -> None:
     for path in writer.damaged:
         progress.say(f"{path} is damaged: its part was set aside, and its trials will run again.")
     for key, reason in plan.skipped.items():
@@ -196,7 +232,7 @@ def _complete(
     keys = [key for key in plan.models if key.trial_id not in writer.settled]
     done = len(plan.models) - len(keys)
     progress.say(
-        f"{count(len(keys), 'trial')} to run in {folder}"
+        f"{count(len(keys), 'trial')} to run in {writer.folder}"
         + (f", {done:,} done before" if done else "")
         + (f", {len(plan.skipped):,} cannot exist." if plan.skipped else ".")
     )

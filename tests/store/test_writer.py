@@ -9,7 +9,7 @@ import pytest
 
 import gridrun
 from gridrun.errors import InputError
-from gridrun.store import parts
+from gridrun.store import parts, shelf
 from gridrun.store import writer as writing
 from gridrun.store.tables import RAISED
 from gridrun.store.writer import Writer
@@ -40,7 +40,6 @@ def trial(whole, experiment, tmp_path, monkeypatch):
         run_in_process(study, keys[:1], Recorder)
 
     monkeypatch.setattr("gridrun.sweep.driver.run_trials", record)
-    monkeypatch.setattr(writing, "FLUSH_SECONDS", 0)
     folder = gridrun.run(experiment, tmp_path / "empty", quiet=True).folder
     [(key, rows)] = taken
     return folder, lambda number: (key | {"trial_id": str(number)}, rows)
@@ -66,6 +65,7 @@ def test_a_fault_at_any_step_of_writing_loses_nothing(experiment, whole, tmp_pat
             return step
 
         with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(writing, "DISK_PATIENCE_SECONDS", 0)
             for owner, name in steps:
                 patch.setattr(owner, name, failing(getattr(owner, name)))
             try:
@@ -115,14 +115,14 @@ def test_files_stay_few_and_readers_see_whole_trials_meanwhile(trial):
     most = 0
     for number in range(60):
         writer.add(*numbered(number))
-        writer.flush_if_due()
+        writer.flush()
         most = max(most, len(list((folder / "trials").iterdir())))
     done.set()
     reader.join()
     n_test = len(numbered(0)[1]["predictions"]["observed"])
     assert len(set(seen)) > 2
     assert set(seen) <= {(n, n, n * n_test) for n in range(61)}
-    assert most <= writing.MAX_SMALL_PARTS
+    assert most <= shelf.MAX_SMALL_PARTS
     writer.finish()
     assert len(parts.committed(folder)) == 1
     assert len(pd.read_parquet(folder / "trials")) == 60
