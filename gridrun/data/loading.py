@@ -13,6 +13,7 @@ from gridrun.errors import InputError, no_such_path
 _FILE_KEYS = (
     *("response", "expression", "mutations", "copy_number", "tissues", "models", "genes"),
     *("compounds", "thresholds", "segments", "pathways", "signatures", "drivers"),
+    *("gene_lists", "external_response"),
 )
 
 

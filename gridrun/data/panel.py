@@ -33,11 +33,14 @@ class Panel:
     measure : str
         What the responses are, such as "ln_ic50".
     line_details, drug_details : mapping
-        Further columns for the `cell_lines` (name, tissue) and `drugs` (targets, target_pathway)
-        tables, None where unknown.
+        Further columns for the `cell_lines` (name, tissue) and `drugs` (targets, target_pathway,
+        external_drug_id) tables, None where unknown.
     annotations : mapping
         The content of each annotation file, by its key under `data`. A split file's is under
         "split": the fold of each cell line in order, 0 for the test set.
+    external : mapping
+        A second screen's value on each line, or None, for each drug that it has too. It is no
+        annotation, because reducers are given those and this may only score.
     notes : list of str
         What was found, dropped and why, in sentences for the user.
     """
@@ -54,6 +57,7 @@ class Panel:
     drug_details: Mapping[str, list[str | None]] = field(default_factory=dict)
     annotations: Mapping[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    external: Mapping[str, list[float | None]] = field(default_factory=dict)
 
     @cached_property
     def drug_index(self) -> dict[str, int]:
@@ -61,6 +65,29 @@ class Panel:
 
     def response(self, drug_id: str) -> NDArray[np.float64]:
         return self.responses[self.drug_index[drug_id]]
+
+    @cached_property
+    def tissue_names(self) -> list[str]:
+        """The known tissues, whether or not they are features."""
+        return sorted({name for name in self.line_details.get("tissue", ()) if name})
+
+    @cached_property
+    def tissue_codes(self) -> NDArray[np.intp]:
+        """Each line's place in `tissue_names`, or -1."""
+        codes = {name: code for code, name in enumerate(self.tissue_names)}
+        tissues = self.line_details.get("tissue", [None] * len(self.cell_lines))
+        return np.array([codes.get(name or "", -1) for name in tissues], dtype=np.intp)
+
+    @cached_property
+    def external_responses(self) -> dict[str, NDArray[np.float64]]:
+        """`external` as arrays, with NaN where it has no value."""
+        return {drug: np.array(values, dtype=np.float64) for drug, values in self.external.items()}
+
+    def n_external(self, drug_id: str, lines: NDArray[np.intp]) -> int | None:
+        """On how many of `lines` the second screen measured the drug; None without that screen."""
+        if drug_id not in self.external:
+            return 0 if self.external else None
+        return int(np.isfinite(self.external_responses[drug_id][lines]).sum())
 
     def columns(self, *types: str) -> NDArray[np.intp]:
         """Positions of the features of these types."""
@@ -76,6 +103,11 @@ class Panel:
         for kind in dict.fromkeys(self.feature_types):
             span = slice(*(self.columns(kind)[[0, -1]] + [0, 1]))
             hashes[kind] = _hash(self.features[span], self.matrix[:, span])
+        if self.tissue_names:
+            hashes["tissue names"] = _hash(self.line_details["tissue"])
+        if self.external:
+            values = np.nan_to_num([*self.external_responses.values()], nan=np.inf)
+            hashes["external_response"] = _hash(list(self.external), values)
         return hashes | {key: _hash(content) for key, content in self.annotations.items()}
 
 

@@ -1,7 +1,6 @@
 """The other files with a row for each line: mutations, copy number, tissues and the split."""
 
 import re
-from collections import Counter
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from gridrun.data.findings import count
 from gridrun.data.formats import Input
 from gridrun.data.lines import Block, Lines, id_columns, line_headers, row_keys, unambiguous
 from gridrun.data.table import Table
+from gridrun.data.tissues import one_spelling
 from gridrun.errors import InputError
 
 MAX_TISSUES = 1000
@@ -83,10 +83,7 @@ def read_tissues(source: Input, lines: Lines) -> tuple[dict[str, str], dict[str,
     headers = [source.spec.columns.tissue, *_TISSUES]
     table = source.table([*line_headers(source.spec), *headers])
     column = table.require(headers, "columns.tissue")
-    written = table.text(column)
-    spellings = {name.casefold(): name for name, _ in Counter(sorted(written)).most_common()[::-1]}
-    tissues = [spellings[name.casefold()] for name in written]
-    source.findings.name("merged {} by letter case", "name", sorted(set(written) - set(tissues)))
+    tissues = one_spelling(table.text(column), source.findings)
     distinct = set(tissues) - {""}
     if not 0 < len(distinct) <= MAX_TISSUES:
         raise InputError(

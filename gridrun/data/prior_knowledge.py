@@ -1,7 +1,7 @@
 """Readers of the annotation files: gene sets, drivers, segments, compounds and thresholds."""
 
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,8 @@ _THRESHOLDS = ("LN_IC50_THRESHOLD", "threshold", "cutoff")
 _SEGMENT_HEADER = re.compile(r"(cna[A-Za-z]+\d+)(?:[_ ]?\(([^()]*)\))?")
 
 
-def read_gene_sets(source: Input, measured: Set[str], sets: dict[str, list[str]]) -> None:
-    """Add a GMT file's sets to `sets`. Members that are not measured stay in them."""
-    own: dict[str, list[str]] = {}
+def gmt_rows(source: Input) -> Iterator[tuple[int, str, list[str]]]:
+    """Each set's row number, name and members."""
     for number, line in enumerate(read_text(source.path).splitlines(), start=1):
         name, *rest = (cell.strip().strip('"') for cell in line.split("\t"))
         if not name or name.startswith("#"):
@@ -34,14 +33,21 @@ def read_gene_sets(source: Input, measured: Set[str], sets: dict[str, list[str]]
                 f"{source.path}, row {number}: not a GMT row. Write a name, a description and "
                 "the genes, with tabs between them."
             )
-        own[name] = sorted(set(rest[1:]) - {""})
+        yield number, name, list(filter(None, rest[1:]))
+
+
+def read_gene_sets(source: Input, measured: Set[str], sets: dict[str, list[str]]) -> None:
+    """Add a GMT file's sets to `sets`. Members that are not measured stay in them."""
+    own: dict[str, list[str]] = {}
+    for number, name, members in gmt_rows(source):
+        own[name] = sorted(set(members))
         if sets.setdefault(name, own[name]) != own[name]:
             raise InputError(
                 f"{source.path}, row {number}: another set is also named {name!r}. Rename one."
             )
     genes = {gene for members in own.values() for gene in members}
     source.findings.say(f"found {count(len(own), 'set')} of {count(len(genes), 'gene')}")
-    _note_unmeasured(source, genes, measured)
+    note_unmeasured(source, genes, measured)
 
 
 def read_drivers(source: Input, measured: Set[str]) -> dict[str, Any]:
@@ -69,11 +75,11 @@ def read_drivers(source: Input, measured: Set[str]) -> dict[str, Any]:
         criteria = [("tier", tier), ("number of cohorts", cohort), ("name", 0)]
         order = "ranked by " + ", then by ".join(name for name, at in criteria if at is not None)
     source.findings.say(f"found {count(len(set(genes) - {''}), 'gene')}, {order}")
-    _note_unmeasured(source, set(genes) - {""}, measured)
+    note_unmeasured(source, set(genes) - {""}, measured)
     return {"genes": [gene for gene in ranked if gene in measured], "ranked_by": ranked_by}
 
 
-def _note_unmeasured(source: Input, genes: Set[str], measured: Set[str]) -> None:
+def note_unmeasured(source: Input, genes: Set[str], measured: Set[str]) -> None:
     if genes.isdisjoint(measured):
         raise InputError(
             f"{source.path} has no gene in common with the expression file: it has "

@@ -22,6 +22,7 @@ from gridrun.data.lines import (
 )
 from gridrun.data.spec import DataSpec
 from gridrun.data.table import Table, fold_header
+from gridrun.data.tissues import one_spelling
 from gridrun.errors import InputError, name_some, suggest
 
 MAX_CELLS = 200_000_000
@@ -40,6 +41,8 @@ _DRUG_FACTS = {
 }
 _SCREENS = ("DATASET", "DATASET_VERSION")
 _TISSUES = ("tissue", "TCGA_DESC", "CANCER_TYPE")
+# GDSC's label for lines of many tissues that fit no TCGA type.
+_NO_TISSUE = "unclassified"
 
 
 @dataclass
@@ -61,6 +64,11 @@ def drug_name_headers(spec: DataSpec) -> list[str | None]:
     return [spec.columns.drug_name, "DRUG_NAME", "drug", "compound", "compound_name"]
 
 
+def _key(source: Input, name: str) -> str:
+    """The key under `data` that sets `name` for this screen."""
+    return f"external_{name}" if source.findings.key == "external_response" else name
+
+
 def read_response(source: Input) -> Screen:
     spec = source.spec
     headers, meaning = _MEASURES.get(
@@ -76,7 +84,9 @@ def read_response(source: Input) -> Screen:
     else:
         screen = _read_wide(table, source)
     if np.isnan(screen.values).all():
-        raise InputError(f"{source.path} holds no value of {spec.measure}. Check data.measure.")
+        raise InputError(
+            f"{source.path} holds no value of {spec.measure}. Check data.{_key(source, 'measure')}."
+        )
     found = (
         f"found {count(len(screen.drug_ids), 'drug')}, {count(len(screen.lines.ids), 'line')} "
         f"and {count(int((~np.isnan(screen.values)).sum()), 'value')} of {meaning}"
@@ -87,21 +97,21 @@ def read_response(source: Input) -> Screen:
 
 def _one_screen(table: Table, source: Input) -> Table:
     """The rows of `data.dataset`. GDSC's screens differ in assay, so they are never pooled."""
-    wanted = source.spec.dataset
+    wanted, key = source.spec.dataset, _key(source, "dataset")
     if wanted is None:
         column = table.find(_SCREENS)
         found = sorted(set(table.text(column, str.upper)) - {""})
         if column is not None and len(found) > 1:
             raise InputError(
                 f"{table.path}: column {table.header[column]} mixes {name_some(found)}, whose "
-                "values are not comparable. Set data.dataset to one of them."
+                f"values are not comparable. Set data.{key} to one of them."
             )
         return table
     screens = np.array(table.text(table.require([*_SCREENS, "screen_id"]), str.upper))
     chosen = screens == wanted.upper()
     if not chosen.any():
         nearest = suggest(wanted, set(screens.tolist()))
-        raise InputError(f"data.dataset: {table.path} has no rows of {wanted!r}.{nearest}")
+        raise InputError(f"data.{key}: {table.path} has no rows of {wanted!r}.{nearest}")
     source.findings.say(f"ignored {count(int((~chosen).sum()), 'row')} not of {wanted}")
     return table.keep(chosen)
 
@@ -113,8 +123,8 @@ def _read_long(table: Table, source: Input, measure_headers: tuple[str, ...]) ->
         findings.name("dropped {} of lines that failed STR profiling", "row", table.rows[failed])
         table = table.keep(~failed)
     names = drug_name_headers(spec)
-    drug = table.require([*drug_id_headers(spec), *names], "columns.drug_id")
-    table.require(line_headers(spec), "columns.cell_line")
+    drug = table.require([*drug_id_headers(spec), *names], _key(source, "columns.drug_id"))
+    table.require(line_headers(spec), _key(source, "columns.cell_line"))
     keys = {kind: table.ids(column) for kind, column in id_columns(table, spec).items()}
     keys = dict(sorted(keys.items(), key=lambda item: not any(item[1])))
     lines, drugs = next(iter(keys.values())), table.ids(drug)
@@ -128,11 +138,26 @@ def _read_long(table: Table, source: Input, measure_headers: tuple[str, ...]) ->
         own = spec.columns.targets if fact == "targets" else None
         if (column := table.find([own, *headers])) is not None:
             screen.drug_facts[fact] = unambiguous(zip(drugs, table.text(column), strict=True))
-    tissues = table.text(table.find([spec.columns.tissue, *_TISSUES]))
-    for fact, texts in ("name", keys.get("name", [""] * len(lines))), ("tissue", tissues):
-        screen.line_facts[fact] = unambiguous(zip(lines, texts, strict=True))
+    screen.line_facts["name"] = unambiguous(zip(lines, keys.get("name", ()), strict=False))
+    screen.line_facts["tissue"] = _tissues(table, source, lines)
     _note_range(table, source, values)
     return screen
+
+
+def _tissues(table: Table, source: Input, lines: list[str]) -> dict[str, str]:
+    """Each line's tissue, unless another file gives those."""
+    column = table.find([source.spec.columns.tissue, *_TISSUES])
+    if column is None or source.spec.tissues or source.findings.key != "response":
+        return {}
+    pairs = sorted(set(zip(lines, table.text(column), strict=True)))
+    pairs = [(line, name) for line, name in pairs if name.casefold() != _NO_TISSUE]
+    names = one_spelling([name for _, name in pairs], source.findings)
+    tissues = unambiguous(zip((line for line, _ in pairs), names, strict=True))
+    source.findings.say(
+        f"took {count(len(set(tissues.values())), 'tissue')} of {count(len(tissues), 'line')} "
+        f"from {table.header[column]!r}"
+    )
+    return tissues
 
 
 def _measure(table: Table, source: Input, headers: tuple[str, ...]) -> NDArray[np.float64]:
@@ -141,7 +166,7 @@ def _measure(table: Table, source: Input, headers: tuple[str, ...]) -> NDArray[n
         source.findings.say("took the natural logarithm of PRISM's ic50")
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(np.maximum(table.numbers(prism_ic50), 0))
-    return table.numbers(table.require(headers, "measure"))
+    return table.numbers(table.require(headers, _key(source, "measure")))
 
 
 def _drug_names(table: Table, drugs: list[str], names: list[str]) -> dict[str, str]:
@@ -180,13 +205,13 @@ def _read_wide(table: Table, source: Input) -> Screen:
         label = 0
     if label is None:
         keys, others = row_keys(table, spec)
-        _refuse_repeats(table, next(iter(keys.values())))
+        _refuse_repeats(table, source, next(iter(keys.values())))
         columns, values = table.matrix(others, source.findings)
-        drugs = [_wide_drug(table, column, spec) for column in columns]
+        drugs = [_wide_drug(table, column, source) for column in columns]
         rows = np.tile(table.rows, len(drugs))
     else:
         drugs = table.ids(label)
-        _refuse_repeats(table, drugs)
+        _refuse_repeats(table, source, drugs)
         labels = (label, name_column)
         others = [c for c in range(len(table.header)) if c not in labels]
         columns, values = table.matrix(others, source.findings)
@@ -203,23 +228,25 @@ def _read_wide(table: Table, source: Input) -> Screen:
     return screen
 
 
-def _wide_drug(table: Table, column: int, spec: DataSpec) -> str:
+def _wide_drug(table: Table, column: int, source: Input) -> str:
+    spec, key = source.spec, _key(source, "measure")
     parts = _GDSCTOOLS_DRUG.fullmatch(table.header[column])
     if parts and not spec.measure.upper().endswith(parts[2].upper()):
         raise InputError(
-            f"{table.path}, column {parts[0]!r}: it holds {parts[2]}, but data.measure is "
-            f"{spec.measure}. Change data.measure, or name another file."
+            f"{table.path}, column {parts[0]!r}: it holds {parts[2]}, but data.{key} is "
+            f"{spec.measure}. Change data.{key}, or name another file."
         )
     return parts[1] if parts else normalise_id(table.header[column])
 
 
-def _refuse_repeats(table: Table, labels: list[str]) -> None:
+def _refuse_repeats(table: Table, source: Input, labels: list[str]) -> None:
     """A long file whose headers are unknown would otherwise pass for a matrix."""
     label, times = max(Counter(filter(None, labels)).items(), key=lambda x: x[1], default=("", 0))
     if times > 1:
+        columns, measure = (f"data.{_key(source, name)}" for name in ("columns", "measure"))
         raise InputError(
             f"{table.path} has {times} rows for {label!r}, so it is no matrix of lines and drugs. "
-            f"Set data.columns.cell_line, data.columns.drug_id and data.measure to three of its "
+            f"Set {columns}.cell_line, {columns}.drug_id and {measure} to three of its "
             f"columns: {name_some(table.header, 20)}."
         )
 

@@ -31,6 +31,8 @@ class Simulation:
     tissues : Series
     ln_ic50 : DataFrame of shape (n_lines, n_drugs)
         NaN where a drug was not measured.
+    second_screen : DataFrame
+        `ln_ic50` measured again, with noise and on most lines. It lacks `untargeted_drug`.
     markers : dict
         The genes whose expression drives each drug's response, strongest first.
     targets : dict
@@ -48,6 +50,7 @@ class Simulation:
     copy_number: pd.DataFrame
     tissues: pd.Series
     ln_ic50: pd.DataFrame
+    second_screen: pd.DataFrame
     markers: dict[str, list[str]]
     targets: dict[str, str]
     pathways: dict[str, list[str]]
@@ -79,14 +82,12 @@ class Simulation:
         )
 
     def _response_table(self) -> pd.DataFrame:
-        table = self.ln_ic50.stack().dropna().rename("LN_IC50").reset_index()
-        table = table.merge(self._compound_table(), on="DRUG_ID").assign(
+        table = _long(self.ln_ic50).merge(self._compound_table(), on="DRUG_ID")
+        table = table.assign(
             DATASET="SIMULATED",
             CELL_LINE_NAME=lambda rows: "SIMLINE-" + rows["COSMIC_ID"],
             PUTATIVE_TARGET=lambda rows: rows["TARGET"],
             PATHWAY_NAME=lambda rows: rows["TARGET_PATHWAY"],
-            MAX_CONC=30.0,
-            AUC=lambda rows: (1 / (1 + np.exp(-rows["LN_IC50"] / 3))).round(5),
         )
         lines = ["DATASET", "COSMIC_ID", "CELL_LINE_NAME"]
         drugs = ["DRUG_ID", "DRUG_NAME", "PUTATIVE_TARGET", "PATHWAY_NAME"]
@@ -114,6 +115,8 @@ class Simulation:
                 columns=["SYMBOL", "COHORT"],
             ),
             "thresholds.csv": self.ln_ic50.quantile(0.2).rename("LN_IC50_THRESHOLD").reset_index(),
+            "second_screen.csv": _long(self.second_screen).assign(DATASET="SIMULATED-2"),
+            "my_genes.txt": pd.DataFrame({"gene": [*markers, *passengers[:10]]}),
         }
         for name, table in tables.items():
             table.to_csv(folder / name, index=False)
@@ -129,6 +132,7 @@ class Simulation:
             dict.fromkeys(("mutations", "copy_number", "tissues"), "genomic_features.csv")
             | {key: f"{key}.csv" for key in ("compounds", "segments", "drivers", "thresholds")}
             | {key: f"{key}.gmt" for key in ("pathways", "signatures")}
+            | {"external_response": "second_screen.csv", "gene_lists": "my_genes.txt"}
         )
 
 
@@ -170,12 +174,14 @@ def simulate(n_lines: int = 200, n_genes: int = 500, n_drugs: int = 6, seed: int
         for index, (name, block) in enumerate(segments.items())
     ]
     untargeted = drugs[-1] if n_drugs > 1 else None
+    again = pd.DataFrame(_measured_again(ln_ic50, seed), lines, drugs)
     return Simulation(
         expression=pd.DataFrame(expression.round(4), lines, genes),
         mutations=pd.DataFrame(mutations, lines, [f"{gene}_mut" for gene in mutated]),
         copy_number=pd.DataFrame(rng.binomial(1, 0.15, (n_lines, len(calls))), lines, calls),
         tissues=pd.Series([f"sim_tissue_{n + 1}" for n in tissue], lines, name="TISSUE_FACTOR"),
         ln_ic50=pd.DataFrame(ln_ic50.round(4), lines, drugs),
+        second_screen=again.loc[:, drugs != untargeted],
         markers=dict(zip(drugs, genes[markers].tolist(), strict=True)),
         targets={
             drug: NO_TARGET if drug == untargeted else str(gene)
@@ -218,6 +224,17 @@ def _responses(
     missing = rng.random(ln_ic50.shape) < MISSING_SHARE
     missing[missing.all(axis=1)] = False  # Every line stays in the response file.
     return np.where(missing, np.nan, ln_ic50)
+
+
+def _measured_again(ln_ic50: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+    rng = np.random.default_rng([seed, 2])
+    again = 1 + 0.8 * ln_ic50 + 0.7 * rng.normal(size=ln_ic50.shape)
+    return np.where(rng.random(again.shape) < MISSING_SHARE, np.nan, again).round(4)
+
+
+def _long(ln_ic50: pd.DataFrame) -> pd.DataFrame:
+    table = ln_ic50.stack().dropna().rename("LN_IC50").reset_index()
+    return table.assign(MAX_CONC=30.0, AUC=(1 / (1 + np.exp(-table["LN_IC50"] / 3))).round(5))
 
 
 def _write_gmt(path: Path, sets: Mapping[str, Sequence[str]]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,8 +12,10 @@ from pydantic import (
     PlainValidator,
     TypeAdapter,
     ValidationInfo,
+    model_validator,
 )
 
+from gridrun.data.ids import normalise_id
 from gridrun.errors import InputError
 from gridrun.options import InputPath, Section
 
@@ -41,6 +43,9 @@ def _listed(value: Any) -> Any:
 # A `str` is a named release; a `Path` is absolute.
 Source = Annotated[str | Path, PlainValidator(_release_or_path), PlainSerializer(str)]
 Sources = Annotated[list[Source], BeforeValidator(_listed)]
+Measure = Annotated[str, AfterValidator(_measure)]
+Tissues = Annotated[list[Annotated[str, AfterValidator(str.strip)]], BeforeValidator(_listed)]
+DrugId = Annotated[str, AfterValidator(normalise_id)]
 
 
 class Columns(Section):
@@ -62,18 +67,27 @@ class DataSpec(Section):
 
     expression: Source
     response: Source
-    measure: Annotated[str, AfterValidator(_measure)] = "ln_ic50"
+    measure: Measure = "ln_ic50"
     dataset: str | None = None
+
+    external_response: Source | None = None
+    external_measure: Measure | None = None
+    external_dataset: str | None = None
+    external_columns: Columns | None = None
+    external_drugs: dict[DrugId, DrugId] = {}  # noqa: RUF012
 
     mutations: Source | None = None
     copy_number: Source | None = None
     tissues: Source | None = None
+    keep_tissues: Tissues = []  # noqa: RUF012
+    exclude_tissues: Tissues = []  # noqa: RUF012
 
     compounds: Source | None = None
     segments: Source | None = None
     pathways: Sources = []  # noqa: RUF012 (pydantic copies defaults)
     signatures: Sources = []  # noqa: RUF012
     drivers: Source | None = None
+    gene_lists: Sources = []  # noqa: RUF012
     thresholds: Source | None = None
 
     genes: Source | None = None
@@ -81,3 +95,12 @@ class DataSpec(Section):
 
     columns: Columns = Columns()
     decimal_comma: bool | None = None
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.keep_tissues and self.exclude_tissues:
+            raise InputError("set `keep_tissues` or `exclude_tissues`, but not both.")
+        for key, value in () if self.external_response else self:
+            if key.startswith("external_") and value:
+                raise InputError(f"`{key}` is about a second screen: set `external_response`.")
+        return self

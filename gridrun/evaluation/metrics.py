@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrun.data.panel import Panel
 from gridrun.evaluation.search import Scores
 from gridrun.learners.base import Floats, HeldOut
+from gridrun.reducers.submatrix import Indices
 
 Flags = NDArray[np.bool_]
 
 # Values whose range is below this share of their size differ only by rounding.
 CONSTANT_TOLERANCE = 1e-10
+# Two points always have an r of 1 or -1.
+MIN_EXTERNAL_LINES = 3
 
 
 class CrossValidation:
@@ -56,17 +60,55 @@ def held_out_scores(
     return {
         "test_mse": test_mse,
         "baseline_mse": baseline_mse,
-        "test_pearson": pearson(observed, predicted),
         "rel_rmse": math.sqrt(baseline_mse / test_mse) if test_mse else math.nan,
         "test_mse_sensitive": _mean(errors[observed < threshold]),
         "test_mse_resistant": _mean(errors[observed >= threshold]),
     }
 
 
+def correlations(panel: Panel, drug_id: str, lines: Indices, predicted: Floats) -> dict[str, float]:
+    """The r of predictions for `lines`: overall, within tissue, and against the second screen."""
+    observed, external = panel.response(drug_id)[lines], math.nan
+    if drug_id in panel.external:
+        again = panel.external_responses[drug_id][lines]
+        measured = ~np.isnan(again)
+        if measured.sum() >= MIN_EXTERNAL_LINES:
+            external = pearson(again[measured], predicted[measured])
+    return {
+        "test_pearson": pearson(observed, predicted),
+        "within_tissue_pearson": pearson_within(observed, predicted, panel.tissue_codes[lines]),
+        "external_pearson": external,
+    }
+
+
 def pearson(a: Floats, b: Floats) -> float:
     if is_constant(a) or is_constant(b):
         return math.nan
-    return float(np.corrcoef(a, b)[0, 1])
+    return _cosine(a - a.mean(), b - b.mean())
+
+
+def pearson_within(a: Floats, b: Floats, groups: Indices) -> float:
+    """The r of `a` and `b`, each centred within every group. The group -1 is left out.
+
+    So is a group of one, which centring makes zero. It is NaN when either is constant within every
+    group, or when there is just one pair.
+    """
+    known = groups >= 0
+    groups = groups[known]
+    sizes = np.bincount(groups)
+    if len(groups) - np.count_nonzero(sizes) < 2:
+        return math.nan
+    centred = []
+    for values in a[known], b[known]:
+        centred.append(values - np.bincount(groups, values)[groups] / sizes[groups])
+        if np.abs(centred[-1]).max() <= CONSTANT_TOLERANCE * np.abs(values).max():
+            return math.nan
+    return _cosine(*centred)
+
+
+def _cosine(a: Floats, b: Floats) -> float:
+    cosine = float((a * b).sum()) / math.sqrt((a * a).sum()) / math.sqrt((b * b).sum())
+    return max(-1.0, min(1.0, cosine))
 
 
 def is_constant(values: Floats) -> bool:

@@ -42,6 +42,7 @@ def run_trial(study: Study, key: TrialKey, shared: SharedFits) -> Rows:
         "n_train": len(screen.training),
         "n_test": len(test_lines),
         "n_test_sensitive": int((screen.y[test_lines] < screen.thresholds[TEST]).sum()),
+        "n_external": study.panel.n_external(key.drug_id, test_lines),
         "n_features": winner.features.sizes[TEST],
         "n_models": sum(draw.n_models for draw in draws),
         "seconds": seconds,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import TrialKey
-from gridrun.evaluation.metrics import held_out_scores
+from gridrun.evaluation.metrics import correlations, held_out_scores
 from gridrun.evaluation.models import FinalModel, OwnModels, models_of
 from gridrun.evaluation.reduction import FeatureSet, Reduction, feature_sets
 from gridrun.evaluation.search import Candidate
@@ -69,7 +69,8 @@ def tune(
         for metric in metrics
         if screen.cross_validation.defines(metric)
     }
-    observed, tested = screen.y[screen.split.held(TEST)], {}
+    test_lines, tested = screen.split.held(TEST), {}
+    observed = screen.y[test_lines]
     for row in set(best.values()):
         models, params = settings[row]
         model = models.final(params)
@@ -77,6 +78,7 @@ def tune(
         scores |= held_out_scores(
             observed, model.predicted, float(screen.training.mean()), screen.thresholds[TEST]
         )
+        scores |= correlations(study.panel, key.drug_id, test_lines, model.predicted)
         tested[row] = Winner(table["params"][row], models.features, model, scores)
     winners = {metric: tested[row] for metric, row in best.items()}
     return Tuned(table, winners, len(settings) * screen.split.n_folds + len(tested))

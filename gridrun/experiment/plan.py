@@ -8,15 +8,18 @@ from typing import Any, get_args
 
 import numpy as np
 
+from gridrun.data.findings import count
 from gridrun.data.ids import normalise_id
 from gridrun.data.panel import Panel
-from gridrun.errors import CannotExist, InputError, suggest
+from gridrun.data.tissues import SET_TISSUES
+from gridrun.errors import CannotExist, InputError, name_some, suggest
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.search import Metric, Search
-from gridrun.evaluation.splits import Splitter
+from gridrun.evaluation.splits import TEST, Splitter
 from gridrun.evaluation.study import Study, check_depth
-from gridrun.experiment.schema import Block, DrugFilter, Experiment
+from gridrun.experiment.schema import Block, DrugFilter, Experiment, SplitSettings
 from gridrun.learners.space import Range
+from gridrun.reducers.gene_list import GeneList
 
 MAX_TRIALS = 5_000_000
 MAX_CANDIDATES = 1_000_000
@@ -45,7 +48,7 @@ class Plan:
 
     @cached_property
     def notes(self) -> list[str]:
-        """The panel's notes, then what the reducers say of the grid's drugs, each said once."""
+        """The notes of the panel and the split, then what the reducers say, each said once."""
         drugs: dict[str, set[str]] = {}
         for key in self.keys:
             drugs.setdefault(key.reducer, set()).add(key.drug_id)
@@ -54,7 +57,36 @@ class Plan:
             own = [drug_id for drug_id in panel.drug_ids if drug_id in drugs.get(label, ())]
             for note in choice.method(**choice.options).notes(self.study.knowledge[label], own):
                 said_by.setdefault(note, []).append(label)
-        return [*panel.notes, *(f"{', '.join(said_by[note])}: {note}" for note in said_by)]
+        return [
+            *panel.notes,
+            *self._split_notes(),
+            *self._external_notes(),
+            *(f"{', '.join(said_by[note])}: {note}" for note in said_by),
+        ]
+
+    def _split_notes(self) -> list[str]:
+        panel, splitter = self.study.panel, self.study.splitter
+        if splitter.tissues is None:
+            return []
+        note = f"split: holds out whole tissues, of which there are {len(panel.tissue_names):,}"
+        if not splitter.per_drug:
+            lines = self.study.split(panel.drug_ids[0], 0).held(TEST)
+            names = (panel.tissue_names[code] for code in np.unique(splitter.tissues[lines]))
+            note += f"; repeat 0 tests {count(len(lines), 'line')} ({name_some(names, 10)})"
+        if unknown := [panel.cell_lines[line] for line in np.flatnonzero(splitter.tissues < 0)]:
+            note += f"; left out {count(len(unknown), 'line')} of unknown tissue"
+            note += f" ({name_some(unknown, 3)})"
+        return [f"{note}."]
+
+    def _external_notes(self) -> list[str]:
+        panel, drugs = self.study.panel, dict.fromkeys(key.drug_id for key in self.keys)
+        lacking = [panel.drug_names[panel.drug_index[d]] for d in drugs if d not in panel.external]
+        if not panel.external or not lacking:
+            return []
+        return [
+            f"grid: the second screen cannot score {len(lacking):,} of its "
+            f"{count(len(drugs), 'drug')} ({name_some(lacking)})."
+        ]
 
     @property
     def inputs_used(self) -> list[str]:
@@ -68,7 +100,8 @@ class Plan:
         }
         # What is known of a drug may come from any annotation at hand.
         unread = set() if any(each.drug for each in needs) else panel.annotations.keys() - read
-        return [name for name in panel.hashes if name not in unread]
+        # `settings` holds each list that is in use, so that others may be added.
+        return [name for name in panel.hashes if name not in {*unread, "gene_lists"}]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -76,11 +109,15 @@ class Plan:
         panel = self.study.panel
         settings = {
             "data.measure": panel.measure,
-            # Unlike other annotations, it changes the scores of every trial.
+            # Unlike other annotations, these change the scores of every trial.
+            "the use of data.external_response": bool(panel.external),
             "the use of data.thresholds": "thresholds" in panel.annotations,
         }
         for label, reducer in self.study.reducers.items():
             settings[f"what {label} works on"] = list(reducer.types)
+            if issubclass(reducer.method, GeneList):
+                listing = reducer.method(**reducer.options)
+                settings[f"the list of {label}"] = listing.fingerprint(self.study.knowledge[label])
         return self.experiment.fixed_settings() | settings
 
 
@@ -89,10 +126,7 @@ def make_plan(experiment: Experiment, panel: Panel) -> Plan:
     at_hand = set(panel.feature_types)
     study = Study(
         panel,
-        Splitter(
-            **experiment.split.model_dump(exclude={"repeats", "file"}),
-            given=panel.annotations.get("split"),
-        ),
+        _splitter(experiment.split, panel),
         Search(**experiment.search.model_dump()),
         {label: entry.choice(at_hand) for label, entry in experiment.reducers.items()},
         {label: entry.choice() for label, entry in experiment.learners.items()},
@@ -108,11 +142,33 @@ def make_plan(experiment: Experiment, panel: Panel) -> Plan:
     return Plan(experiment, study, models, skipped)
 
 
+def _splitter(split: SplitSettings, panel: Panel) -> Splitter:
+    tissues = panel.tissue_names
+    if split.by == "tissue" and not tissues:
+        raise InputError(f"split.by: tissue needs the tissue of each line: {SET_TISSUES}.")
+    if split.by == "tissue" and len(tissues) <= split.folds:
+        fewer = f"Set split.folds to {len(tissues) - 1}, or split" if len(tissues) > 2 else "Split"
+        raise InputError(
+            f"split.by: tissue needs {split.folds + 1} tissues, one to test and one for each fold, "
+            f"but the run has {len(tissues)} ({name_some(tissues)}). {fewer} by cell_line."
+        )
+    return Splitter(
+        **split.model_dump(exclude={"by", "repeats", "file"}),
+        given=panel.annotations.get("split"),
+        tissues=panel.tissue_codes if split.by == "tissue" else None,
+    )
+
+
 def _check_methods(study: Study) -> None:
     for label, reducer in study.reducers.items():
         for needed in reducer.method.needs.inputs:
             if needed not in study.panel.annotations:
                 raise InputError(f"The reducer {label} needs an input file: set data.{needed}.")
+        if issubclass(reducer.method, GeneList):
+            try:
+                reducer.method(**reducer.options).arguments(study.knowledge[label])
+            except InputError as error:
+                raise InputError(f"{label}: {error}") from None
     for label, learner in study.learners.items():
         if learner.method.multi_drug and study.splitter.per_drug:
             raise InputError(
@@ -220,10 +276,10 @@ class _Forecast:
 
     def _count(self, key: TrialKey, n_features: int) -> int:
         search, space = self.study.searching(key, n_features)
-        count = math.prod(search.count(space, self.study.learners[key.learner].method.path))
-        if count > MAX_CANDIDATES:
+        size = math.prod(search.count(space, self.study.learners[key.learner].method.path))
+        if size > MAX_CANDIDATES:
             raise InputError(
-                f"{key.learner} has {count:,} hyperparameter combinations; the limit is "
+                f"{key.learner} has {size:,} hyperparameter combinations; the limit is "
                 f"{MAX_CANDIDATES:,}. List fewer values, or use search.method: tpe."
             )
-        return count
+        return size

@@ -1,6 +1,6 @@
 """The experiment file as pydantic models."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -97,6 +97,7 @@ class Block(Section):
 
 
 class SplitSettings(Section):
+    by: Literal["cell_line", "tissue"] = "cell_line"
     test_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
     folds: Annotated[int, Field(ge=2, le=10_000)] = 5
     repeats: Annotated[int, Field(ge=1, le=10_000)] = 1
@@ -106,7 +107,7 @@ class SplitSettings(Section):
 
     @model_validator(mode="after")
     def _file_stands_alone(self) -> Self:
-        for name in ("test_fraction", "folds", "repeats", "per_drug") if self.file else ():
+        for name in ("by", "test_fraction", "folds", "repeats", "per_drug") if self.file else ():
             if getattr(self, name) != SplitSettings.model_fields[name].default:
                 raise InputError(f"`file` gives the whole split, so leave out `{name}`.")
         return self

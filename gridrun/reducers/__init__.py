@@ -18,4 +18,5 @@ REDUCERS = {
     "genome_wide": "gridrun.reducers.genome_wide:GenomeWide",
     "stability": "gridrun.reducers.stability:StabilitySelection",
     "forest_importance": "gridrun.reducers.forest_importance:ForestImportance",
+    "gene_list": "gridrun.reducers.gene_list:GeneList",
 }

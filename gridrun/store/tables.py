@@ -1,8 +1,8 @@
 """The tables of a run folder and their columns."""
 
-from pathlib import Path
-
 import pyarrow as pa
+
+from gridrun.store.location import Location
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
 
@@ -24,6 +24,7 @@ SCORES = {
     "params": TEXT,
     **dict.fromkeys(("cv_mse", "test_mse", "baseline_mse", "test_pearson", "rel_rmse"), REAL),
     **dict.fromkeys(("cv_balanced_mse", "test_mse_sensitive", "test_mse_resistant"), REAL),
+    **dict.fromkeys(("within_tissue_pearson", "external_pearson"), REAL),
 }
 
 # Written in parts as trials end. `trials` is last, because its part commits the others.
@@ -56,6 +57,7 @@ RESULTS = {
         n_train=WHOLE,
         n_test=WHOLE,
         n_test_sensitive=WHOLE,
+        n_external=WHOLE,
         n_features=WHOLE,
         n_models=WHOLE,
         seconds=REAL,
@@ -67,7 +69,21 @@ RESULTS = {
 DESCRIPTIONS = {
     "planned": _schema(KEY),
     "splits": _schema(repeat=WHOLE, drug_id=TEXT, cell_line=TEXT, fold=TEXT),
-    "drugs": _schema(drug_id=TEXT, drug=TEXT, targets=TEXT, target_pathway=TEXT, n_lines=WHOLE),
+    "baselines": _schema(
+        {"drug_id": TEXT, "repeat": WHOLE, "baseline": TEXT, "yardstick": pa.bool_()},
+        dict.fromkeys(("test_mse", "test_pearson", "within_tissue_pearson"), REAL),
+        external_pearson=REAL,
+        n_test=WHOLE,
+        n_external=WHOLE,
+    ),
+    "drugs": _schema(
+        drug_id=TEXT,
+        drug=TEXT,
+        targets=TEXT,
+        target_pathway=TEXT,
+        n_lines=WHOLE,
+        external_drug_id=TEXT,
+    ),
     "cell_lines": _schema(cell_line=TEXT, name=TEXT, tissue=TEXT),
     "responses": _schema(drug_id=TEXT, cell_line=TEXT, response=REAL),
 }
@@ -78,5 +94,5 @@ SCHEMAS = RESULTS | DESCRIPTIONS
 SKIPPED, RAISED, CRASHED = "skipped", "error", "crashed"
 
 
-def description_path(folder: Path, table: str) -> Path:
+def description_path(folder: Location, table: str) -> Location:
     return folder / table / f"{table}.parquet"

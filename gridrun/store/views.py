@@ -8,6 +8,24 @@ VIEWS = {
         ) = 1
         ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
     """,
+    # General sensitivity and the screens' agreement read the test lines: they are yardsticks.
+    "best_vs_baselines": """
+        SELECT drug_id, drug, repeat, reducer, k, learner, trial_id,
+            test_mse, baseline_mse AS training_mean_mse, tissue_mean_mse, general_sensitivity_mse,
+            test_pearson, within_tissue_pearson, tissue_mean_pearson, general_sensitivity_pearson,
+            external_pearson, screen_agreement
+        FROM best LEFT JOIN (
+            SELECT drug_id, repeat,
+                max(test_mse) FILTER (baseline = 'tissue_mean') AS tissue_mean_mse,
+                max(test_pearson) FILTER (baseline = 'tissue_mean') AS tissue_mean_pearson,
+                max(test_mse) FILTER (baseline = 'general_sensitivity') AS general_sensitivity_mse,
+                max(test_pearson) FILTER (baseline = 'general_sensitivity')
+                    AS general_sensitivity_pearson,
+                max(external_pearson) FILTER (baseline = 'screen_agreement') AS screen_agreement
+            FROM baselines GROUP BY ALL
+        ) USING (drug_id, repeat)
+        ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
+    """,
     "best_by_metric": """
         SELECT * FROM winners
         QUALIFY row_number() OVER (

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gridrun.errors import CannotExist
-from gridrun.evaluation.metrics import CrossValidation, held_out_scores
+from gridrun.evaluation.metrics import CrossValidation, held_out_scores, pearson, pearson_within
 from gridrun.evaluation.splits import TEST, UNUSED, Splitter
 from gridrun.learners.base import HeldOut
 
@@ -53,9 +53,27 @@ def test_folds_are_pooled_when_one_has_no_sensitive_line():
     assert math.isnan(scores([[1, 3, 5], [2, 4]], threshold=0)[1])
 
 
+def test_r_within_tissue_ignores_tissue_lone_lines_and_unknown_ones():
+    tissues = np.array([0, 0, 0, 2, 2, 2, 1, -1, -1])
+    observed = np.array([1.0, 2, 3, 11, 12, 13, 50, 70, 90])
+    predicted = np.array([3.0, 2, 1, 13, 12, 11, 50, 70, 90])
+    assert pearson(observed, predicted) > 0.99
+    assert pearson_within(observed, predicted, tissues) == pytest.approx(-1)
+
+
+@pytest.mark.parametrize(
+    "tissues",
+    [[0, 0, 0, 1, 1], [0, 1, 2, 3, 4], [-1] * 5, [0, 1, 2, 0, 3]],
+    ids=["constant within each", "lone lines", "unknown", "one pair"],
+)
+def test_r_within_tissue_can_be_undefined(tissues):
+    predicted = np.array([0.1, 0.1, 0.1, 0.7, 0.7])
+    assert math.isnan(pearson_within(np.arange(5.0), predicted, np.array(tissues)))
+
+
 def test_a_constant_prediction_has_errors_but_no_correlation():
     found = held_out_scores(np.array([0.0, 2, 4]), np.ones(3), training_mean=2, threshold=1)
-    assert math.isnan(found.pop("test_pearson"))
+    assert math.isnan(pearson(np.array([0.0, 2, 4]), np.ones(3)))
     assert found == pytest.approx(
         {
             "test_mse": 11 / 3,

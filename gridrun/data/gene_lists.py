@@ -1,0 +1,98 @@
+"""The user's own lists of genes, in the order written."""
+
+import re
+from collections.abc import Mapping, Set
+
+import numpy as np
+import pyarrow as pa
+
+from gridrun.data.expression import gene_headers, gene_names
+from gridrun.data.files import read_text
+from gridrun.data.findings import count
+from gridrun.data.formats import Input
+from gridrun.data.prior_knowledge import gmt_rows, note_unmeasured
+from gridrun.data.table import Table, fold_header
+from gridrun.errors import InputError, name_some
+
+_BINARY = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"}
+_CELL = re.compile(r"[^\t,;|]+")
+_WORD = re.compile(r"[^\s,;|]+")
+
+
+def read_gene_lists(
+    source: Input, measured: Set[str], symbols: Mapping[str, str], lists: dict[str, list[str]]
+) -> None:
+    """Add a file's lists to `lists`. `symbols` has the symbol of each Ensembl id.
+
+    A file with one list gives it the file's name, without the endings.
+    """
+    folded = {gene.casefold(): gene for gene in measured}
+
+    def spelt(gene: str) -> str:
+        gene = gene.partition(".")[0] if gene.startswith("ENSG") else gene
+        gene = symbols.get(gene, gene)
+        return gene if gene in measured else folded.get(gene.casefold(), gene)
+
+    suffixes = {suffix.lower() for suffix in source.path.suffixes}
+    if ".gmt" in suffixes:
+        own = {name: genes for _, name, genes in gmt_rows(source)}
+    else:
+        table = None if suffixes & _BINARY else _bare_list(source)
+        table = table or source.table(gene_headers(source.spec))
+        columns = {
+            column
+            for column, name in enumerate(table.header)
+            if any(spelt(cell) in measured for cell in (name, *table.text(column)))
+        }
+        own = _table_lists(
+            table, source, columns, {n for n in table.header if spelt(n) in measured}
+        )
+    own = {name: list(dict.fromkeys(map(spelt, filter(None, own[name])))) for name in own}
+    for name, genes in own.items():
+        if lists.setdefault(name, genes) != genes:
+            raise InputError(f"{source.path}: another list is also named {name!r}. Rename one.")
+    sizes = (f"{name}: {count(len(genes), 'gene')}" for name, genes in own.items())
+    source.findings.name("found {}", "list", sizes)
+    note_unmeasured(source, {gene for genes in own.values() for gene in genes}, measured)
+
+
+def _bare_list(source: Input) -> Table | None:
+    """A text file with a gene on each line, or all on one line. None for a table."""
+    texts = (line.partition("#")[0] for line in read_text(source.path).splitlines())
+    lines = {number: text for number, text in enumerate(texts, start=1) if _WORD.search(text)}
+    if len(lines) > 1 and 2 * sum(len(_WORD.findall(t)) > 1 for t in lines.values()) > len(lines):
+        return None
+    # Among several lines, one with spaces is a title, whose words are no part of the list.
+    pattern = _CELL if len(lines) > 1 else _WORD
+    cells = [(row, cell.strip(" \"'[]")) for row in lines for cell in pattern.findall(lines[row])]
+    headers = {fold_header(name) for name in gene_headers(source.spec) if name}
+    start = next((i + 1 for i, (_, cell) in enumerate(cells) if fold_header(cell) in headers), 0)
+    if not cells[start:]:
+        raise InputError(f"{source.path} names no gene. Write one on each line.")
+    rows, genes = zip(*cells[start:], strict=True)
+    return Table(source.path, ["gene"], [pa.chunked_array([genes])], np.array(rows))
+
+
+def _table_lists(
+    table: Table, source: Input, with_genes: Set[int], gene_headed: Set[str]
+) -> dict[str, list[str]]:
+    """The column under a header such as `gene`, or else each column `with_genes` as a list.
+
+    `gene_headed` are the headers that are genes themselves.
+    """
+    name = source.path.name.partition(".")[0]
+    if (column := table.find(gene_headers(source.spec))) is not None:
+        return {name: gene_names(table, column)}
+    columns = sorted(with_genes) or [0]
+    if len(columns) == 1:
+        first = table.header[columns[0]]
+        if first not in gene_headed:
+            source.findings.say(f"took {first!r} as a header")
+        return {name: [first] * (first in gene_headed) + gene_names(table, columns[0])}
+    headers = [table.header[column] for column in columns]
+    if gene_headed or len(set(headers) - {""}) < len(headers):
+        raise InputError(
+            f"{source.path} has genes in {len(columns)} columns ({name_some(headers, 3)}), so "
+            "their order is unclear. Write one gene on each line, or head each list with a name."
+        )
+    return {table.header[column]: gene_names(table, column) for column in columns}
