@@ -1,20 +1,23 @@
 """Grow regression trees on bootstrap samples, and predict with them.
 
-A node's random draws follow from the seed, the tree's number and the node's path from the root.
-So a tree is the same whenever it is grown, and whichever of its subtrees are skipped.
+A node draws its features one by one, and the first with the best score wins. Trees that differ only
+in `mtry` therefore have the same node until a feature that only some of them drew wins it. They are
+grown as one until then, which saves about half of the work for a grid of values.
 """
 
 import inspect
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gridrun.learners import forest_split, lanes
+from gridrun.learners import forest_draws, forest_lanes, forest_rows, forest_split
 from gridrun.learners.base import Floats
+from gridrun.learners.forest_draws import child_keys, draw_bootstrap, draw_features
+from gridrun.learners.forest_rows import copy_rows, partition, summarise, threshold_at
 from gridrun.learners.forest_split import (
     KERNEL_OPTIONS,
     NO_CUT,
@@ -36,13 +39,6 @@ NODE = np.dtype([("value", np.float64), ("feature", np.int32), ("left", np.int32
 LEAF = -1
 _NODES_AT_ONCE = 2**20
 
-# A node that waits to be grown, with its stretches of the fitting and the held-out rows.
-_PENDING = np.dtype(
-    [(name, np.int64) for name in ("node", "depth", "start", "stop", "held_start", "held_stop")]
-    + [("key", np.uint64)]
-)
-# What a node draws random numbers for. Its features take the numbers from _FEATURES on.
-_LEFT, _RIGHT, _TIE, _FEATURES = range(4)
 
 Nodes = NDArray[np.void]
 
@@ -50,7 +46,6 @@ Nodes = NDArray[np.void]
 class Rules(NamedTuple):
     """How trees grow. Sizes count bootstrap duplicates."""
 
-    mtry: int
     max_depth: int
     min_samples_split: int
     min_samples_leaf: int
@@ -70,55 +65,87 @@ class _Sample(NamedTuple):
     X_held: Floats
     ranks: Ranks
     counts: Ints  # how often the tree's bootstrap drew each row
-    rows: Rows  # the distinct rows drawn, grouped by node
-    held: Rows
-    taken: NDArray[np.bool_]  # for each feature; False between nodes
-    tied: Ints
-    pending: NDArray[np.void]
+
+
+class _Task(NamedTuple):
+    """A node that waits to be grown, for the trees of `mtrys[low:high]`.
+
+    Its rows are `rows[low, start:stop]` and `held[low, held_start:held_stop]`.
+    """
+
+    node: int
+    depth: int
+    key: int
+    low: int
+    high: int
+    start: int
+    stop: int
+    held_start: int
+    held_stop: int
+
+
+class _Job(NamedTuple):
+    """The trees to grow at once, their working memory, and where the results go."""
+
+    rules: Rules
+    mtrys: Ints  # ascending
+    rows: Rows  # (n_mtrys, n_rows): the distinct rows drawn, grouped by node
+    held: Rows  # (n_mtrys, n_held)
+    pending: Ints  # a stack of tasks
+    moments: Floats
+    gains: Floats
+    whole: bool  # Whole trees are kept, for one mtry. Others grow only where held-out rows go.
 
 
 class Grower:
     """Grows trees on one set of rows, whose features are ranked once."""
 
     def __init__(self, X: Floats, y: Floats, X_held: Floats | None = None) -> None:
-        n_rows, n_features = X.shape
-        X_held = X[:0] if X_held is None else X_held
-        self._scratch = new_scratch(n_rows, n_features)
+        self._scratch = new_scratch(*X.shape)
         self._sample = _Sample(
             X=_read_only(X),
             y=_read_only(y),
-            X_held=_read_only(X_held),
+            X_held=_read_only(X[:0] if X_held is None else X_held),
             ranks=rank_features(X),
-            counts=np.zeros(n_rows, np.int64),
-            rows=np.zeros(n_rows, np.uint32),
-            held=np.arange(len(X_held), dtype=np.uint32),
-            taken=np.zeros(n_features, np.bool_),
-            tied=np.zeros(n_features, np.int64),
-            pending=np.zeros(n_rows + 1, _PENDING),
+            counts=np.zeros(len(X), np.int64),
         )
 
-    def grow(self, rules: Rules, n_trees: int) -> tuple[Trees, Floats]:
+    def grow(self, rules: Rules, mtry: int, n_trees: int) -> tuple[Trees, Floats]:
         """Whole trees, and each feature's total drop in squared error."""
-        n_rows, n_features = self._sample.X.shape
+        n_rows = len(self._sample.y)
+        job = self._job(rules, [mtry], np.zeros((1, 2, 0)), whole=True)
         at_once = min(n_trees, max(1, _NODES_AT_ONCE // (2 * n_rows)))
         room = np.empty(at_once * 2 * n_rows, NODE)
-        sizes, gains, batches = np.zeros(n_trees, np.int64), np.zeros(n_features), []
+        sizes, batches = np.zeros(n_trees, np.int64), []
         for first in range(0, n_trees, at_once):
             batch = Trees(room, sizes[first : first + at_once])
-            _grow(self._sample, self._scratch, rules, first, batch, gains, np.zeros((2, 0)), True)
+            _grow(self._sample, self._scratch, job, first, batch)
             batches.append(room[: batch.sizes.sum()].copy())
-        return Trees(np.concatenate(batches), sizes), gains
+        return Trees(np.concatenate(batches), sizes), job.gains
 
-    def add_predictions(self, rules: Rules, first: int, stop: int, moments: Floats) -> None:
-        """Grow trees `first` to `stop - 1` only where held-out rows go.
+    def add_predictions(
+        self, rules: Rules, mtrys: Sequence[int], trees: range, moments: Floats
+    ) -> None:
+        """Grow the numbered trees for each of `mtrys`, which ascend, to predict the held-out rows.
 
-        `moments`, of shape (2, n_held), gains the sum of their predictions, and the sum of the
-        predictions' squared distances from `y[0]`.
+        `moments`, of shape (n_mtrys, 2, n_held), gains the sum of their predictions, and the sum of
+        the predictions' squared distances from `y[0]`.
         """
+        job = self._job(rules, mtrys, moments, whole=False)
+        unkept = Trees(np.empty(0, NODE), np.zeros(len(trees), np.int64))
+        _grow(self._sample, self._scratch, job, trees.start, unkept)
+
+    def _job(self, rules: Rules, mtrys: Sequence[int], moments: Floats, whole: bool) -> _Job:
         n_rows, n_features = self._sample.X.shape
-        trees = Trees(np.empty(2 * n_rows, NODE), np.zeros(stop - first, np.int64))
-        _grow(
-            self._sample, self._scratch, rules, first, trees, np.zeros(n_features), moments, False
+        return _Job(
+            rules,
+            np.array(mtrys, np.int64),
+            rows=np.zeros((len(mtrys), n_rows), np.uint32),
+            held=np.tile(np.arange(moments.shape[2], dtype=np.uint32), (len(mtrys), 1)),
+            pending=np.empty((len(mtrys) * n_rows + 1, len(_Task._fields)), np.int64),
+            moments=moments,
+            gains=np.zeros(n_features),
+            whole=whole,
         )
 
 
@@ -134,185 +161,142 @@ def _kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     Numba itself notices changes to this file only, and stale code could write out of bounds.
     """
-    inlined = inspect.getsource(forest_split) + inspect.getsource(lanes)
+    inlined = "".join(
+        map(inspect.getsource, (forest_draws, forest_lanes, forest_rows, forest_split))
+    )
     function.__qualname__ += f"_{zlib.crc32(inlined.encode()):08x}"
     return njit(cache=True, nogil=True, **KERNEL_OPTIONS)(function)
 
 
 @step
-def _random(key: Any, number: int) -> Any:
-    """Output `number` of the SplitMix64 stream that starts at `key`."""
-    bits = np.uint64(key) + np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
-
-
-@step
-def _random_below(key: Any, number: int, bound: int) -> Any:
-    return ((_random(key, number) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
-
-
-@step
-def draw_bootstrap(seed: int, tree: int, counts: Ints) -> Any:
-    """Count how often a tree draws each row, and return the key of its root."""
-    key = _random(seed, tree)
-    for row in range(len(counts)):
-        counts[row] = 0
-    for draw in range(len(counts)):
-        counts[_random_below(key, draw + 1, len(counts))] += 1
-    return _random(key, 0)
-
-
-@step
-def _draw_features(key: Any, mtry: int, taken: NDArray[np.bool_], features: Ints) -> None:
-    """Floyd's sampling without replacement. With every feature drawn, they come in order."""
+def _first_best(scores: Any, mtry: int) -> int:
+    """The draw with the highest score, or `LEAF` when none can be cut. Small nodes have ties."""
+    winner, highest = LEAF, scores.dtype.type(NO_CUT)
     for i in range(mtry):
-        newest = np.uint64(len(taken) - mtry + i)
-        drawn = _random_below(key, _FEATURES + i, len(taken) - mtry + i + 1)
-        # Arithmetic, as a branch here could not be predicted.
-        feature = drawn + (newest - drawn) * np.uint64(taken[drawn])
-        taken[feature] = True
-        features[i] = feature
-    for i in range(mtry):
-        taken[np.uint64(features[i])] = False
+        winner = i if scores[i] > highest else winner
+        highest = max(highest, scores[i])
+    return winner
 
 
 @step
-def _draw_winner(key: Any, mtry: int, scores: Floats, highest: float, tied: Ints) -> int:
-    """One of the drawn features with the highest score: in small nodes there are many."""
-    n_tied = 0
-    for i in range(mtry):
-        tied[np.uint64(n_tied)] = i
-        n_tied += scores[i] == highest
-    return tied[_random_below(key, _TIE, n_tied)]
+def _push(pending: Ints, n_pending: int, task: _Task, wanted: bool) -> int:
+    for field in range(len(task)):
+        pending[np.uint64(n_pending), field] = task[field]
+    return n_pending + wanted
 
 
 @step
-def _summarise(rows: Rows, counts: Ints, y: Floats) -> tuple[int, float, float]:
-    """A node's count, and the mean and the range of its responses."""
-    origin = low = high = y[rows[0]]
-    count, total = 0, 0.0
-    for i in range(len(rows)):
-        row = rows[i]
-        count += counts[row]
-        total += counts[row] * (y[row] - origin)
-        low, high = min(low, y[row]), max(high, y[row])
-    return count, origin + total / count, high - low
+def _read_task(row: Ints) -> _Task:
+    return _Task(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
 
 
 @step
-def _partition(rows: Rows, column: Any, limit: Any) -> int:
-    """Move the rows whose value is at most `limit` to the front, and count them."""
-    n_left = 0
-    for i in range(len(rows)):
-        row = rows[i]
-        rows[i] = rows[np.uint64(n_left)]
-        rows[np.uint64(n_left)] = row
-        n_left += column[row] <= limit
-    return n_left
-
-
-@step
-def _threshold(rows: Rows, ranks: Any, cut: int, values: Floats) -> float:
-    """Midway between the node's nearest values on either side of the cut."""
-    # Ranks in the high half carry their rows along. Distances wrap round on the wrong side.
-    edge, half = np.uint64(cut + 1) << np.uint64(32), np.uint64(32)
-    below, above = np.uint64(0), ~np.uint64(0)
-    for i in range(len(rows)):
-        distance = ((np.uint64(ranks[rows[i]]) << half) | np.uint64(rows[i])) - edge
-        below, above = max(below, distance), min(above, distance)
-    low, high = values[np.uint32(below)], values[np.uint32(above)]
-    middle = low / 2 + high / 2
-    return middle if low <= middle < high else low
-
-
-@step
-def _settle(
-    sample: _Sample, scratch: Scratch, rules: Rules, rows: Rows, task: Any, gains: Floats
-) -> tuple[int, float, int]:
-    """A node's feature, threshold and number of left rows, or `LEAF` and its prediction."""
-    count, mean, span = _summarise(rows, sample.counts, sample.y)
+def _score_node(
+    sample: _Sample, scratch: Scratch, job: _Job, task: _Task
+) -> tuple[float, int, float]:
+    """A node's mean, the number of features scored, and the squared error in a unit of score."""
+    rules, rows = job.rules, job.rows[task.low, task.start : task.stop]
+    count, mean, reach = summarise(rows, sample.counts, sample.y)
     too_small = count < rules.min_samples_split or count // 2 < rules.min_samples_leaf
-    if too_small or span == 0 or task.depth >= rules.max_depth:
-        return LEAF, mean, 0
+    if too_small or not reach > 0 or task.depth >= rules.max_depth:
+        return mean, 0, 0.0
     bits = 1
     while count >> bits:
         bits += 1
-    weights = Weights(count, rules.min_samples_leaf, bits)
-    unit = pack_responses(scratch.packed, rows, sample.counts, sample.y, mean, span, weights)
-    _draw_features(task.key, rules.mtry, sample.taken, scratch.features)
-    highest = score_features(sample.ranks, rows, rules.mtry, weights, scratch)
-    if highest == NO_CUT:
-        return LEAF, mean, 0
-    winner = _draw_winner(task.key, rules.mtry, scratch.scores, highest, sample.tied)
-    feature, cut = (
-        scratch.features[winner],
-        cut_rank(sample.ranks, rows, rules.mtry, winner, scratch),
-    )
-    gains[feature] += highest * count * unit * unit
-    ranks = sample.ranks.by_feature[feature]
-    threshold = _threshold(rows, ranks, cut, sample.X[:, feature])
-    return feature, threshold, _partition(rows, ranks, cut)
+    weights, mtry = Weights(count, rules.min_samples_leaf, bits), job.mtrys[task.high - 1]
+    unit = pack_responses(scratch.packed, rows, sample.counts, sample.y, mean, reach, weights)
+    draw_features(task.key, mtry, scratch)
+    score_features(sample.ranks, rows, mtry, weights, scratch)
+    return mean, mtry, count * unit * unit
 
 
 @step
-def _assign(task: Any, node: int, depth: int, key: Any, stretches: tuple[int, ...]) -> None:
-    task.node, task.depth, task.key = node, depth, key
-    task.start, task.stop, task.held_start, task.held_stop = stretches
+def _add_leaf(job: _Job, task: _Task, high: int, value: float, origin: float) -> None:
+    held = job.held[task.low, task.held_start : task.held_stop]
+    for tree in range(task.low, high):
+        for i in range(len(held)):
+            job.moments[np.uint64(tree), 0, held[i]] += value
+            job.moments[np.uint64(tree), 1, held[i]] += (value - origin) * (value - origin)
+
+
+@step
+def _split(
+    sample: _Sample, job: _Job, task: _Task, low: int, high: int, feature: int, cut: int, node: int
+) -> tuple[float, _Task, _Task]:
+    """Split a node for `mtrys[low:high]`. The children get the numbers from `node` on."""
+    own, own_held = slice(task.start, task.stop), slice(task.held_start, task.held_stop)
+    rows, held = job.rows[low, own], job.held[low, own_held]
+    if low > task.low:
+        # These trees part from the others here.
+        copy_rows(job.rows[task.low, own], rows)
+        copy_rows(job.held[task.low, own_held], held)
+    ranks = sample.ranks.by_feature[feature]
+    threshold = threshold_at(rows, ranks, cut, sample.X[:, feature])
+    middle = task.start + partition(rows, ranks, cut)
+    held_middle = task.held_start + partition(held, sample.X_held[:, feature], threshold)
+    depth = task.depth + 1
+    left_key, right_key = child_keys(task.key)
+    return (
+        threshold,
+        _Task(node, depth, left_key, low, high, task.start, middle, task.held_start, held_middle),
+        _Task(
+            node + 1, depth, right_key, low, high, middle, task.stop, held_middle, task.held_stop
+        ),
+    )
+
+
+@step
+def _grow_tree(sample: _Sample, scratch: Scratch, job: _Job, root: _Task, nodes: Nodes) -> int:
+    """Grow one tree for each mtry, depth first, and count the nodes."""
+    pending, mtrys = job.pending, job.mtrys
+    n_nodes = n_pending = _push(pending, 0, root, True)
+    while n_pending:
+        n_pending -= 1
+        task = _read_task(pending[np.uint64(n_pending)])
+        mean, n_scored, gain_per_score = _score_node(sample, scratch, job, task)
+        rows, high = job.rows[task.low, task.start : task.stop], task.high
+        # From the largest mtry down, take together the trees that drew the same winner.
+        while high > task.low:
+            winner = _first_best(scratch.scores, min(mtrys[high - 1], n_scored))
+            if winner == LEAF:
+                _add_leaf(job, task, high, mean, sample.y[0])
+                if job.whole:
+                    _keep(nodes[task.node], LEAF, mean, 0)
+                break
+            low = high - 1
+            while low > task.low and mtrys[low - 1] > winner:
+                low -= 1
+            feature = scratch.features[winner]
+            cut = cut_rank(sample.ranks, rows, n_scored, winner, scratch)
+            threshold, left, right = _split(sample, job, task, low, high, feature, cut, n_nodes)
+            if job.whole:
+                _keep(nodes[task.node], feature, threshold, n_nodes)
+                job.gains[feature] += scratch.scores[winner] * gain_per_score
+            for child in (right, left):
+                wanted = job.whole | (child.held_start < child.held_stop)
+                n_pending = _push(pending, n_pending, child, wanted)
+            n_nodes, high = n_nodes + 2, low
+    return n_nodes
+
+
+@step
+def _keep(node: Any, feature: int, value: float, left: int) -> None:
+    node.feature, node.value, node.left = feature, value, left
 
 
 @_kernel
-def _grow(
-    sample: _Sample,
-    scratch: Scratch,
-    rules: Rules,
-    first: int,
-    trees: Trees,
-    gains: Floats,
-    moments: Floats,
-    whole: bool,
-) -> None:
-    """Grow trees from number `first` on, depth first. Only whole trees are kept."""
-    pending, root = sample.pending, 0
+def _grow(sample: _Sample, scratch: Scratch, job: _Job, first: int, trees: Trees) -> None:
+    """Grow trees from number `first` on."""
+    n_kept = 0
     for tree in range(len(trees.sizes)):
-        key = draw_bootstrap(rules.seed, first + tree, sample.counts)
+        key = draw_bootstrap(job.rules.seed, first + tree, sample.counts)
         n_drawn = 0
         for row in range(len(sample.counts)):
-            sample.rows[n_drawn] = row
+            job.rows[0, n_drawn] = row
             n_drawn += sample.counts[row] > 0
-        _assign(pending[0], 0, 0, key, (0, n_drawn, 0, len(sample.held)))
-        n_pending = n_nodes = 1
-        while n_pending:
-            n_pending -= 1
-            task = pending[n_pending]
-            start, stop, held_start, held_stop = (
-                task.start,
-                task.stop,
-                task.held_start,
-                task.held_stop,
-            )
-            rows, held = sample.rows[start:stop], sample.held[held_start:held_stop]
-            feature, value, n_left = _settle(sample, scratch, rules, rows, task, gains)
-            node = trees.nodes[root + task.node]
-            node.feature, node.value, node.left = feature, value, n_nodes
-            if feature == LEAF:
-                for i in range(len(held)):
-                    moments[0, held[i]] += value
-                    moments[1, held[i]] += (value - sample.y[0]) * (value - sample.y[0])
-                continue
-            middle = start + n_left
-            held_middle = held_start + _partition(held, sample.X_held[:, feature], value)
-            depth, key = task.depth + 1, task.key
-            right = (middle, stop, held_middle, held_stop)
-            _assign(pending[n_pending], n_nodes + 1, depth, _random(key, _RIGHT), right)
-            n_pending += whole | (held_middle < held_stop)
-            left = (start, middle, held_start, held_middle)
-            _assign(pending[n_pending], n_nodes, depth, _random(key, _LEFT), left)
-            n_pending += whole | (held_start < held_middle)
-            n_nodes += 2
-        trees.sizes[tree] = n_nodes
-        root += n_nodes * whole
+        root = _Task(0, 0, key, 0, len(job.mtrys), 0, n_drawn, 0, job.held.shape[1])
+        trees.sizes[tree] = _grow_tree(sample, scratch, job, root, trees.nodes[n_kept:])
+        n_kept += trees.sizes[tree] * job.whole
 
 
 def predict(trees: Trees, X: Floats) -> Floats:

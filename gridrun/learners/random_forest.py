@@ -1,6 +1,7 @@
 """A random forest that grows as ranger's does."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -19,6 +20,8 @@ ECKHART_MTRY = (*range(1, 26, 2), *range(40, 201, 20))
 # The share of its trees that a candidate has after each stage, and the fewest worth comparing.
 STAGE_SHARES = (1 / 16, 1 / 4, 1)
 FEWEST_TREES = 32
+# Limits beyond the number of rows all act alike, and need not fit 64 bits.
+NO_LIMIT = 2**32
 
 
 class RandomForest(Learner):
@@ -63,8 +66,8 @@ class RandomForest(Learner):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, response = validate_data(self, X, y, dtype=np.float64, order="C", y_numeric=True)
-        rules = self._rules(*features.shape)
-        self.trees_, gains = Grower(features, response).grow(rules, int(self.trees))
+        rules, mtry = self._rules(), self._mtry(features.shape[1])
+        self.trees_, gains = Grower(features, response).grow(rules, mtry, int(self.trees))
         self.feature_importances_ = gains / (gains.sum() or 1)
         return self
 
@@ -95,18 +98,20 @@ class RandomForest(Learner):
     def scorer(self, folds: Sequence[Fold]) -> Scorer:
         return ForestScorer(self, folds)
 
-    def _rules(self, n_rows: int, n_features: int) -> Rules:
-        check_options(self)
+    def _mtry(self, n_features: int) -> int:
         mtry = check_option(type(self), "mtry", self.mtry)
         mtry = {"sqrt": math.isqrt(n_features), "all": n_features}.get(mtry, mtry)
         if mtry > n_features:
             raise InputError(f"mtry is {mtry}, but should be at most n_features={n_features}.")
-        # Limits beyond the number of rows all act alike, and need not fit 64 bits.
-        limits = (self.max_depth or n_rows, self.min_samples_split, self.min_samples_leaf)
-        depth, split, leaf = (min(int(limit), n_rows + 1) for limit in limits)
+        return int(mtry)
+
+    def _rules(self) -> Rules:
+        check_options(self)
+        limits = (self.max_depth or NO_LIMIT, self.min_samples_split, self.min_samples_leaf)
+        depth, split, leaf = (min(int(limit), NO_LIMIT) for limit in limits)
         entropy = None if self.random_state is None else int(self.random_state)
         seed = np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]
-        return Rules(mtry, depth, split, leaf, int(seed) >> 1)
+        return Rules(depth, split, leaf, int(seed) >> 1)
 
 
 def _possible_mtry(mtry: Dimension, n_features: int) -> Dimension:
@@ -119,17 +124,27 @@ def _possible_mtry(mtry: Dimension, n_features: int) -> Dimension:
     raise CannotExist(f"mtry is at least {lowest}, above the number of features, {n_features}.")
 
 
-@dataclass(frozen=True)
-class _Progress:
-    """The trees that a candidate has so far: their rules and moments, for each fold."""
+@dataclass
+class _Forest:
+    """One candidate's trees so far: its `mtry` and its moments, for each fold."""
 
-    rules: list[Rules]
+    rules: Rules
+    all_trees: int
+    mtrys: list[int]
     moments: list[Floats]
     n_trees: int = 0
 
+    def due(self, stage: int) -> range:
+        """The trees that a stage adds."""
+        share = math.ceil(self.all_trees * STAGE_SHARES[stage])
+        return range(self.n_trees, min(self.all_trees, max(FEWEST_TREES, share)))
+
 
 class ForestScorer(Scorer):
-    """Ranks each fold once, and adds trees to a candidate from stage to stage."""
+    """Ranks each fold once, and adds trees to a candidate from stage to stage.
+
+    Candidates that differ only in `mtry` are grown together, and share the time evenly.
+    """
 
     stages = len(STAGE_SHARES)
 
@@ -138,31 +153,48 @@ class ForestScorer(Scorer):
         self._options = learner.get_params()
         self._growers = [Grower(fold.X_fit, fold.y_fit, fold.X_held) for fold in folds]
         self._origins = np.concatenate([np.full(len(f.X_held), f.y_fit[0]) for f in folds])
-        self._progress: dict[frozenset[object], _Progress] = {}
+        self._forests: dict[frozenset[object], _Forest] = {}
 
-    def predict_one(self, candidate: Params, stage: int) -> HeldOut:
+    def predict(self, candidates: Sequence[Params], stage: int) -> list[HeldOut]:
+        keys = [frozenset(candidate.items()) for candidate in candidates]
+        alike: dict[tuple[Rules, range], list[frozenset[object]]] = {}
+        for key, candidate in dict(zip(keys, candidates, strict=True)).items():
+            forest = self._forests.get(key)
+            if forest is None or forest.n_trees > forest.due(stage).stop:
+                forest = self._forests[key] = self._start(candidate)
+            alike.setdefault((forest.rules, forest.due(stage)), []).append(key)
+        results = {}
+        for (rules, trees), group in alike.items():
+            started = time.perf_counter()
+            self._grow([self._forests[key] for key in group], rules, trees)
+            seconds = (time.perf_counter() - started) / len(group)
+            results |= {key: self._held_out(self._forests[key], seconds) for key in group}
+        return [results[key] for key in keys]
+
+    def _start(self, candidate: Params) -> _Forest:
         forest = RandomForest(**self._options | candidate)
-        key = frozenset(candidate.items())
-        progress = self._progress.pop(key, None) or self._start(forest)
-        all_trees = int(forest.trees)
-        n_trees = min(all_trees, max(FEWEST_TREES, math.ceil(all_trees * STAGE_SHARES[stage])))
-        if progress.n_trees > n_trees:
-            progress = self._start(forest)
-        for grower, rules, moments in zip(
-            self._growers, progress.rules, progress.moments, strict=True
-        ):
-            grower.add_predictions(rules, progress.n_trees, n_trees, moments)
-
-        mean, mean_square = np.hstack(progress.moments)[:, np.newaxis] / n_trees
-        if n_trees == all_trees:
-            return HeldOut(mean)
-        self._progress[key] = replace(progress, n_trees=n_trees)
-        # Trees are independent given the data, so a mean of t of them has 1/t of their variance.
-        variance = np.maximum(mean_square - (mean - self._origins) ** 2, 0) / (1 - 1 / n_trees)
-        return HeldOut(mean, excess=variance * (1 / n_trees - 1 / all_trees))
-
-    def _start(self, forest: RandomForest) -> _Progress:
-        return _Progress(
-            rules=[forest._rules(*fold.X_fit.shape) for fold in self.folds],
+        return _Forest(
+            forest._rules(),
+            int(forest.trees),
+            mtrys=[forest._mtry(fold.X_fit.shape[1]) for fold in self.folds],
             moments=[np.zeros((2, len(fold.X_held))) for fold in self.folds],
         )
+
+    def _grow(self, forests: list[_Forest], rules: Rules, trees: range) -> None:
+        for fold, grower in enumerate(self._growers):
+            ascending = sorted(forests, key=lambda forest: forest.mtrys[fold])
+            moments = np.array([forest.moments[fold] for forest in ascending])
+            grower.add_predictions(rules, [f.mtrys[fold] for f in ascending], trees, moments)
+            for forest, own in zip(ascending, moments, strict=True):
+                forest.moments[fold] = own
+        for forest in forests:
+            forest.n_trees += len(trees)
+
+    def _held_out(self, forest: _Forest, seconds: float) -> HeldOut:
+        n_trees = forest.n_trees
+        mean, mean_square = np.hstack(forest.moments)[:, np.newaxis] / n_trees
+        if n_trees == forest.all_trees:
+            return HeldOut(mean, seconds=seconds)
+        # Trees are independent given the data, so a mean of t of them has 1/t of their variance.
+        variance = np.maximum(mean_square - (mean - self._origins) ** 2, 0) / (1 - 1 / n_trees)
+        return HeldOut(mean, variance * (1 / n_trees - 1 / forest.all_trees), seconds)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -8,7 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from gridrun.errors import CannotExist, InputError
 from gridrun.evaluation.search import Search
 from gridrun.learners.base import Fold
-from gridrun.learners.forest_kernel import LEAF, draw_bootstrap
+from gridrun.learners.forest_draws import draw_bootstrap
+from gridrun.learners.forest_kernel import LEAF
 from gridrun.learners.random_forest import RandomForest
 from gridrun.learners.space import Problem, Range
 
@@ -30,7 +32,7 @@ def first_bootstrap(forest, X):
     """The rows that the forest's first tree drew, with their repeats."""
     counts = np.zeros(len(X), np.int64)
     with np.errstate(over="ignore"):
-        draw_bootstrap(forest._rules(*X.shape).seed, 0, counts)
+        draw_bootstrap(forest._rules().seed, 0, counts)
     return np.repeat(np.arange(len(X)), counts)
 
 
@@ -79,12 +81,13 @@ def test_more_rows_than_16_bits_count():
     assert_allclose(forest.predict(X[drawn]), tree.predict(X[drawn]), atol=1e-9)
 
 
-def test_importances_are_shares_of_the_impurity_gain():
-    X, y = simulate(500, 4)
+@pytest.mark.parametrize(("n_rows", "precision"), [(1023, 1e-4), (1024, 1e-9)], ids=["32", "64"])
+def test_importances_are_shares_of_the_impurity_gain(n_rows, precision):
+    X, y = simulate(n_rows, 4)
     forest = RandomForest("all", trees=1, min_samples_leaf=20, random_state=0).fit(X, y)
     drawn = first_bootstrap(forest, X)
     tree = DecisionTreeRegressor(min_samples_leaf=20).fit(X[drawn], y[drawn])
-    assert_allclose(forest.importances(), tree.feature_importances_, atol=1e-9)
+    assert_allclose(forest.importances(), tree.feature_importances_, atol=precision)
 
 
 def test_a_forest_is_as_accurate_as_sklearns():
@@ -136,6 +139,30 @@ def test_every_option_changes_the_fit_and_the_scorer_follows(change):
     fitted = np.hstack([forest.fit(f.X_fit, f.y_fit).predict(f.X_held) for f in folds])
     assert_array_equal(after.predictions, [fitted])
     assert not np.allclose(before.predictions, after.predictions)
+
+
+@pytest.mark.parametrize("values", ["continuous", "binary", "mixed"])
+@pytest.mark.parametrize("n_rows", [600, 1600], ids=["32 bits", "64 bits"])
+def test_candidates_grown_together_equal_those_fitted_alone(values, n_rows):
+    X, y = simulate(n_rows, 70, values)
+    # Few distinct responses, so that cuts and features tie.
+    folds, _ = folds_of(X, y.round())
+    forest = RandomForest(trees=4, random_state=0)
+    candidates = [{"mtry": mtry} for mtry in (20, 1, "all", 8, 2, "sqrt", 19, 50, 20)]
+    candidates.append({"mtry": 20, "max_depth": 4})
+    for candidate, result in zip(
+        candidates, forest.scorer(folds).predict(candidates, 2), strict=True
+    ):
+        alone = clone(forest).set_params(**candidate)
+        fitted = np.hstack([alone.fit(f.X_fit, f.y_fit).predict(f.X_held) for f in folds])
+        assert_array_equal(result.predictions, [fitted])
+
+
+def test_a_step_in_the_middle_does_not_overflow_the_sums():
+    X = np.arange(1023.0)[:, None]
+    y = (X[:, 0] > 511).astype(float)
+    forest = RandomForest(trees=50, random_state=0).fit(X, y)
+    assert_array_equal(forest.trees_.sizes, 3)
 
 
 def test_stages_continue_the_same_trees():
