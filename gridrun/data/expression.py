@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridrun.data.findings import count
-from gridrun.data.formats import Input
+from gridrun.data.formats import Input, release_parser_memory
 from gridrun.data.ids import normalise_id
 from gridrun.data.lines import (
     Block,
@@ -50,6 +50,7 @@ def read_gene_ids(source: Input) -> dict[str, str]:
 
 def read_expression(source: Input, lines: Lines, symbols: Mapping[str, str]) -> Block:
     block = read_matrix(source, _expression_table(source), lines)
+    release_parser_memory()
     names = [_unversioned(name) for name in block.names]
     blank = names.count("")
     n_lines = len(set(next(iter(block.keys.values()))) - {""})

@@ -1,20 +1,30 @@
 """The bytes of an input file, unpacked and within the size limit."""
 
 import bz2
-import gzip
+import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gridrun.errors import InputError, name_some
 
+try:  # ISA-L inflates two to three times as fast as zlib, but is not built for every processor.
+    from isal import igzip as gzip
+    from isal import isal_zlib as fast_zlib
+except ImportError:
+    import gzip  # type: ignore[no-redef]
+    import zlib as fast_zlib  # type: ignore[no-redef]
+
 MAX_BYTES = 16 << 30
+LINE_BYTES = 1 << 24
+STEP_BYTES = 1 << 18  # Small enough to stay in the processor's cache while it is unpacked.
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_DATA = ("readme", "license", "licence", ".")
 
@@ -23,25 +33,49 @@ def not_utf8(path: Path) -> InputError:
     return InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8, or xlsx).")
 
 
-def read_bytes(path: Path, member: str = "") -> tuple[pa.Buffer, str]:
-    """The content and its suffix. Of several files in a zip, take the one named like `member`."""
-    suffix = path.suffix.lower()
-    with _reading(path):
-        _check_size(path, path.stat().st_size)
-        if suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                name = _choose_member(path, archive.namelist(), member)
-                _check_size(path, archive.getinfo(name).file_size)
-                return pa.py_buffer(archive.read(name)), PurePosixPath(name).suffix.lower()
-        if suffix in _OPENERS:
-            content = bytearray()
-            with _OPENERS[suffix](path) as stream:
-                while chunk := stream.read(1 << 24):
-                    content += chunk
-                    _check_size(path, len(content))
-            return pa.py_buffer(content), Path(path.stem).suffix.lower()
-        with pa.memory_map(str(path)) as mapped:
-            return mapped.read_buffer(), suffix
+def read_bytes(path: Path, member: str = "", limit: int | None = None) -> tuple[pa.Buffer, str]:
+    """The content, or its first `limit` bytes, and its suffix.
+
+    Of several files in a zip, take the one named like `member`.
+    """
+    with _unpacked(path, member) as (stream, suffix):
+        if not _is_packed(path):
+            with pa.memory_map(str(path)) as mapped:
+                return mapped.read_buffer()[:limit], suffix
+        content = bytearray()
+        while (limit is None or len(content) < limit) and (step := stream.read(STEP_BYTES)):
+            content += step
+            _check_size(path, len(content))
+        return pa.py_buffer(content)[:limit], suffix
+
+
+def read_pieces(path: Path, member: str, start: int, size: int) -> Generator[pa.Buffer]:
+    """The content from `start`, `size` bytes at a time and on to the end of that line.
+
+    A line is cut only if it runs on for more than LINE_BYTES.
+    """
+    with _unpacked(path, member) as (stream, _):
+        stream.read(start)  # A seek could turn off a zip's checksum.
+        while (piece := _next_piece(path, stream, size)).size:
+            _check_size(path, stream.tell())
+            yield piece
+
+
+def _next_piece(path: Path, stream: Any, size: int) -> pa.Buffer:
+    if not _is_packed(path):
+        with pa.memory_map(str(path)) as mapped:  # A map of its own, which goes with the piece.
+            mapped.seek(stream.tell())
+            stream.seek(size, io.SEEK_CUR)
+            piece = mapped.read_buffer(size + len(stream.readline(LINE_BYTES)))
+            stream.seek(mapped.tell())
+            return piece
+    # NumPy asks for huge pages, and those that stay untouched cost nothing.
+    piece, filled = np.empty(size + LINE_BYTES, np.uint8).data, 0
+    while step := stream.readinto(piece[filled : min(filled + STEP_BYTES, size)]):
+        filled += step
+    rest = stream.readline(LINE_BYTES)
+    piece[filled : filled + len(rest)] = rest
+    return pa.py_buffer(piece[: filled + len(rest)])
 
 
 def read_text(path: Path) -> str:
@@ -51,17 +85,45 @@ def read_text(path: Path) -> str:
         raise not_utf8(path) from None
 
 
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() in (".zip", *_OPENERS)
+
+
+@contextmanager
+def _unpacked(path: Path, member: str) -> Iterator[tuple[Any, str]]:
+    """A stream of the content, and its suffix."""
+    suffix = path.suffix.lower()
+    with _reading(path):
+        _check_size(path, path.stat().st_size)
+        if suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                entry = archive.getinfo(_choose_member(path, archive.namelist(), member))
+                _check_size(path, entry.file_size)
+                with archive.open(entry.filename) as stream:
+                    if entry.compress_type == zipfile.ZIP_DEFLATED:
+                        # zipfile has no setting for this. Under another name it would use zlib.
+                        vars(stream)["_decompressor"] = fast_zlib.decompressobj(-zlib.MAX_WBITS)
+                    yield stream, PurePosixPath(entry.filename).suffix.lower()
+        elif suffix in _OPENERS:
+            with _OPENERS[suffix](path) as stream:
+                yield stream, Path(path.stem).suffix.lower()
+        else:
+            with path.open("rb") as stream:
+                yield stream, suffix
+
+
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except PermissionError:
         raise InputError(f"{path} may not be read. Change its permissions.") from None
-    except (
+    except (  # type: ignore[misc]  # isal's stubs give its error as an instance.
         OSError,
         EOFError,
         RuntimeError,
         zlib.error,
+        fast_zlib.error,
         lzma.LZMAError,
         zipfile.BadZipFile,
     ) as error:

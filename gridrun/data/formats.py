@@ -4,7 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import compress, islice
 from pathlib import Path
@@ -16,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import python_calamine
 
-from gridrun.data.files import not_utf8, read_bytes
+from gridrun.data.files import not_utf8, read_bytes, read_pieces
 from gridrun.data.findings import Findings
 from gridrun.data.spec import DataSpec
 from gridrun.data.table import Names, Table, fold_header
@@ -29,6 +31,12 @@ BLOCK_BYTES = 1 << 24
 MATRIX_COLUMNS = 200
 LABEL_COLUMNS = 10
 DELIMITERS = "\t;,| "
+# Whatever the default is: parsing on the system's allocator takes ten times the page faults.
+_POOL = (
+    pa.mimalloc_memory_pool()
+    if "mimalloc" in pa.supported_memory_backends()
+    else pa.default_memory_pool()
+)
 _FOOTER = re.compile(r"\s*((grand )?totals?|sum|mean|average|median)\s*:?\s*", re.IGNORECASE)
 
 
@@ -43,20 +51,31 @@ class Input:
 
     def table(self, expected: Names, member: str = "") -> Table:
         """Read it. A row that holds one of the `expected` names is the header."""
-        content, suffix = read_bytes(self.path, member)
+        head, suffix = read_bytes(self.path, member, HEAD_BYTES)
         names = {fold_header(name) for name in expected if name}
         if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            table = _read_workbook(self.path, content, names, self.findings)
+            table = _read_workbook(self.path, _whole(self.path, member, head), names, self.findings)
         elif suffix in (".parquet", ".pq"):
-            table = _read_parquet(self.path, content)
+            table = _read_parquet(self.path, _whole(self.path, member, head))
         else:
-            table = _read_delimited(self.path, content, names, self.findings)
-        pa.default_memory_pool().release_unused()  # The parser's memory serves the next copy.
+            table = _read_delimited(self.path, member, head, names, self.findings)
+        release_parser_memory()
         table.header = [" ".join(name.split()) for name in table.header]
         self.headers.extend(table.header)
         if self.spec.decimal_comma is not None:
             table.decimal_comma = self.spec.decimal_comma
         return _without_padding(table, self.findings)
+
+
+def release_parser_memory() -> None:
+    """Hand back what the parser has freed, so that the next copy needs no fresh memory."""
+    for pool in _POOL, pa.default_memory_pool():
+        pa.set_memory_pool(pool)  # release_unused acts on the default, whichever pool is asked.
+        pool.release_unused()
+
+
+def _whole(path: Path, member: str, head: pa.Buffer) -> pa.Buffer:
+    return head if head.size < HEAD_BYTES else read_bytes(path, member)[0]
 
 
 def _without_padding(table: Table, findings: Findings) -> Table:
@@ -113,9 +132,9 @@ def _check_width(path: Path, width: int) -> None:
 
 
 def _read_delimited(
-    path: Path, content: pa.Buffer, expected: set[str], findings: Findings
+    path: Path, member: str, head: pa.Buffer, expected: set[str], findings: Findings
 ) -> Table:
-    raw_lines = _first_lines(content)
+    raw_lines = _first_lines(head)
     try:
         lines = [line.decode("utf-8-sig") for line in raw_lines]
         marks = [mark for mark in DELIMITERS if any(mark in line for line in lines)] or [","]
@@ -132,13 +151,18 @@ def _read_delimited(
     one_short = _usual_width(rows[start + 1 :])[0] == len(header) + 1
     width = len(header) + one_short
     _check_width(path, width)
-    body = content[sum(map(len, raw_lines[: ends[start]])) :]
+    offset = sum(map(len, raw_lines[: ends[start]]))
     # Ids keep their spelling (007), so only the bulk of a wide table is parsed as numbers here.
     texts = [at < LABEL_COLUMNS or width < MATRIX_COLUMNS for at in range(width)]
     for at, name in enumerate(header):
         if fold_header(name) in expected:
             texts[at] = texts[at + one_short] = True
-    columns = _parse_body(path, body, delimiter, texts, ends[start], findings)
+    columns = None
+    if width >= MATRIX_COLUMNS and head.size == HEAD_BYTES:
+        columns = _parse_matrix(path, member, offset, delimiter, texts)
+    if columns is None:
+        body = _whole(path, member, head)[offset:]
+        columns = _parse_body(path, body, delimiter, texts, ends[start], findings)
     if one_short:
         # R's write.table gives the row names no header; other programs end rows with a delimiter.
         trailing = columns[-1].null_count == len(columns[-1])
@@ -163,9 +187,9 @@ def _refuse_open_quotes(table: Table, delimiter: str) -> None:
                 )
 
 
-def _first_lines(content: pa.Buffer) -> list[bytes]:
-    head = io.TextIOWrapper(pa.BufferReader(content[:HEAD_BYTES]), "latin-1", newline="")
-    return [line.encode("latin-1") for line in islice(head, HEAD_ROWS)]  # Byte for byte.
+def _first_lines(head: pa.Buffer) -> list[bytes]:
+    text = io.TextIOWrapper(pa.BufferReader(head), "latin-1", newline="")
+    return [line.encode("latin-1") for line in islice(text, HEAD_ROWS)]  # Byte for byte.
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -187,6 +211,53 @@ def _regular_rows(rows: Sequence[Sequence[str]]) -> int:
     return _usual_width([row for row in rows if len(row) > 1])[1]
 
 
+def _block_size(width: int, least: int) -> int:
+    """A block should hold many rows, since each costs a little for every column."""
+    return max(least, 2000 * width)
+
+
+def _parse_matrix(
+    path: Path, member: str, offset: int, delimiter: str, texts: Sequence[bool]
+) -> list[pa.ChunkedArray] | None:
+    """As `_parse_body`, for regular rows with numbers wherever `texts` is false; else None.
+
+    With the types known, a reader can drop each block's text once it is converted, and pieces
+    are parsed while the next is unpacked.
+    """
+    types = {str(at): pa.string() if text else pa.float64() for at, text in enumerate(texts)}
+    block_size = _block_size(len(types), BLOCK_BYTES // 2)
+
+    def parse(piece: pa.Buffer) -> pa.Table:
+        return pyarrow.csv.open_csv(
+            pa.BufferReader(piece),
+            pyarrow.csv.ReadOptions(
+                column_names=list(types), block_size=block_size, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            _conversions(types),
+            _POOL,
+        ).read_all()
+
+    parts: list[Future[pa.Table]] = []
+    n_threads = pa.cpu_count()
+    pieces = read_pieces(path, member, offset, 4 * block_size)
+    try:
+        with closing(pieces), ThreadPoolExecutor(n_threads) as threads:
+            for piece in pieces:
+                parts.append(threads.submit(parse, piece))
+                if len(parts) > n_threads:  # Unpack no further ahead than the threads can use.
+                    parts[-1 - n_threads].result()
+        return pa.concat_tables([part.result() for part in parts]).columns if parts else None
+    except pa.ArrowInvalid:
+        return None
+
+
+def _conversions(types: Mapping[str, pa.DataType]) -> pyarrow.csv.ConvertOptions:
+    return pyarrow.csv.ConvertOptions(
+        column_types=types, null_values=["", " ", "NA"], strings_can_be_null=True
+    )
+
+
 def _parse_body(
     path: Path,
     body: pa.Buffer,
@@ -199,8 +270,7 @@ def _parse_body(
     if not body.size:
         return []
     names = [str(position) for position in range(len(texts))]
-    # A block should hold many rows, since each costs a little for every column.
-    block_size = max(BLOCK_BYTES, 2000 * len(names))
+    block_size = _block_size(len(names), BLOCK_BYTES)
     ragged, comments = [], []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
@@ -222,11 +292,8 @@ def _parse_body(
                 newlines_in_values=len(names) < MATRIX_COLUMNS,  # Matrices are quicker without.
                 invalid_row_handler=judge,
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(compress(names, texts), pa.string()),
-                null_values=["", " ", "NA"],
-                strings_can_be_null=True,
-            ),
+            _conversions(dict.fromkeys(compress(names, texts), pa.string())),
+            _POOL,
         ).columns
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
