@@ -137,7 +137,7 @@ def _read_delimited(
     raw_lines = _first_lines(head)
     try:
         lines = [line.decode("utf-8-sig") for line in raw_lines]
-        marks = [mark for mark in DELIMITERS if any(mark in line for line in lines)] or [","]
+        marks = [mark for mark in DELIMITERS if _could_delimit(mark, lines)] or [","]
         delimiter = max(marks, key=lambda mark: _regular_rows(_split(lines, mark)[0]))
         rows, ends = _split(lines, delimiter)
     except UnicodeDecodeError:
@@ -190,6 +190,13 @@ def _refuse_open_quotes(table: Table, delimiter: str) -> None:
 def _first_lines(head: pa.Buffer) -> list[bytes]:
     text = io.TextIOWrapper(pa.BufferReader(head), "latin-1", newline="")
     return [line.encode("latin-1") for line in islice(text, HEAD_ROWS)]  # Byte for byte.
+
+
+def _could_delimit(mark: str, lines: list[str]) -> bool:
+    """Whether it occurs, and leaves no cell too long for `csv`, as a space in a wide table does."""
+    limit = csv.field_size_limit()
+    cells = (cell for line in lines if len(line) > limit for cell in line.split(mark))
+    return any(mark in line for line in lines) and max(map(len, cells), default=0) <= limit
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[list[str]], list[int]]:

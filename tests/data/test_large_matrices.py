@@ -99,3 +99,11 @@ def test_the_size_limit_holds_while_unpacking(refusal, tmp_path, monkeypatch):
     path = write(tmp_path / "a.csv.gz", text())
     monkeypatch.setattr(files, "MAX_BYTES", path.stat().st_size + 1)
     assert "the limit for an input" in refusal(expression=path, response=RESPONSE)
+
+
+def test_rows_as_long_as_depmaps_are_read_with_spaces_in_the_header(load, monkeypatch):
+    monkeypatch.setattr(formats, "HEAD_BYTES", 1 << 24)
+    values = np.random.default_rng(0).normal(size=(3, 8000))
+    rows = [["", *(f"G{gene:04} ({gene})" for gene in range(8000))]]
+    rows += [[line, *map(repr, row)] for line, row in zip("ABC", values.tolist(), strict=True)]
+    assert_array_equal(load(expression="\n".join(map(",".join, rows))).matrix, values)
