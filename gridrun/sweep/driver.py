@@ -3,7 +3,6 @@
 import signal
 import threading
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,27 +10,25 @@ from itertools import islice
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gridrun.errors import SweepError, resume_command
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.study import Study
-from gridrun.store.tables import CRASHED
+from gridrun.store.tables import CRASHED, RAISED
 from gridrun.store.writer import Writer
+from gridrun.sweep import versions
+from gridrun.sweep.attempts import Attempts, Crash, Loss
+from gridrun.sweep.capacity import Nodes
 from gridrun.sweep.connection import ray_session
-from gridrun.sweep.exchange import Exchange
+from gridrun.sweep.exchange import start_exchange
+from gridrun.sweep.pool import NoNodeFits, Pool
 from gridrun.sweep.progress import Progress
 from gridrun.sweep.trainable import Failure, Finished
 from gridrun.sweep.wave import run_wave
 
-# Tune keeps every trial of a wave in memory; a new wave costs a few seconds.
-WAVE_SIZE = 5_000
-MAX_ATTEMPTS = 3
-# These networks are too small to fill a GPU, but each worker takes some of its memory.
-TRIALS_PER_GPU = 4
-# Waiting trials are what makes an autoscaler add nodes.
-MIN_WAITING_ON_CLUSTER = 8
-RECOUNT_SECONDS = 2.0
+# A wave is drawn from this many trials, which bounds the reductions kept for later waves.
+WAVE_SIZE = 50_000
+SURVEY_SECONDS = 2.0
 
 
 class _Interrupted(Exception):
@@ -56,6 +53,9 @@ def run_trials(
             driver.run()
         except _Interrupted:
             raise KeyboardInterrupt from None
+        except SweepError as error:
+            go_on = f"Finished trials are saved. Go on with: {resume_command(writer.folder)}"
+            raise SweepError(f"{error} {go_on}") from error
         finally:
             ray.kill(driver.exchange)
             writer.flush()
@@ -92,40 +92,43 @@ class _Driver:
         embedded: bool,
     ) -> None:
         self.study, self.writer, self.progress, self.stop = study, writer, progress, stop
-        self.max_cpus, self.embedded = max_cpus, embedded
         self.left = dict.fromkeys(keys)
         self.readers = Counter(group for key in keys for group in study.groups(key))
-        self.crashes: Counter[TrialKey] = Counter()
-        self.cpus, self.counted_at = -1, 0.0
-        self.exchange_name = f"gridrun-{uuid.uuid4().hex}"
-        # On the driver's node: if that one is lost, the sweep is over anyway.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self.exchange: Any = (
-            ray.remote(Exchange)
-            .options(name=self.exchange_name, num_cpus=0, scheduling_strategy=here)
-            .remote([ray.put(study)])
+        self.attempts = Attempts(study)
+        self.exchange_name, self.exchange = start_exchange(
+            study, {} if embedded else versions.installed()
         )
-        self._ping()
+        self.pool = Pool(embedded, max_cpus, self.exchange_name, progress.say)
+        self.heartbeat = self.exchange.wish.remote()
+        self.surveyed_at = 0.0
 
     def run(self) -> None:
         while self.left:
-            self.tick()
-            wave, resources = self._next_wave()
-            run_wave(wave, resources, self.exchange_name, self)
+            wave = self._next_wave()
+            try:
+                self.tick(working=False)
+                run_wave(wave, self.pool.request, self.exchange_name, self)
+            except NoNodeFits as refusal:
+                # Unless they can ask for less now, as when the last GPU has gone.
+                requests = self.attempts.requests(wave, self.pool.nodes)
+                for key, request in zip(wave, requests, strict=True):
+                    if key in self.left and request == self.pool.request:
+                        self.ended(key, Failure(RAISED, str(refusal)))
+            # A wave that was cut short took its workers along.
+            self.exchange.release_all.remote()
             self.writer.flush()
 
-    def _next_wave(self) -> tuple[list[TrialKey], dict[str, float]]:
+    def _next_wave(self) -> list[TrialKey]:
         """The trials of a wave all ask for the same, so that any actor can run any of them."""
         keys = list(islice(self.left, WAVE_SIZE))
-        if not ray.cluster_resources().get("GPU"):
-            return keys, {"cpu": 1}
-        on_gpu = self.study.wants_gpu(keys[0])
-        alike = (key for key in self.left if self.study.wants_gpu(key) == on_gpu)
-        return list(islice(alike, WAVE_SIZE)), {"cpu": 1, "gpu": on_gpu / TRIALS_PER_GPU}
+        requests = self.attempts.requests(keys, Nodes.survey(self.pool.embedded))
+        # The most modest first, while the nodes for the others may yet come.
+        self.pool.serve(min(requests))
+        self.surveyed_at = 0.0
+        return [key for key, own in zip(keys, requests, strict=True) if own == self.pool.request]
 
     def capacity(self) -> int:
-        waiting = 0 if self.embedded else max(MIN_WAITING_ON_CLUSTER, self.cpus)
-        return min(self.cpus + waiting, self.max_cpus or self.cpus + waiting)
+        return self.pool.capacity
 
     def ended(self, key: TrialKey, outcome: Finished | Failure) -> None:
         if isinstance(outcome, Finished):
@@ -140,23 +143,30 @@ class _Driver:
                 del self.readers[group]
                 self.exchange.drop.remote(group)
 
-    def crashed(self, key: TrialKey, reason: str) -> None:
+    def crashed(self, key: TrialKey, crash: Crash) -> bool:
         self.exchange.release.remote(key.trial_id)
-        self.crashes[key] += 1
-        if self.crashes[key] >= MAX_ATTEMPTS and key in self.left:
-            message = f"its worker died in each of {MAX_ATTEMPTS} attempts"
-            self.ended(key, Failure(CRASHED, message, reason))
+        if crash.loss is Loss.MEMORY:
+            self.progress.say(
+                f"A node ran out of memory: fewer trials of {key.reducer} with {key.learner} "
+                "will run at once."
+            )
+        reason = self.attempts.lost(key, crash.loss, self.pool.request, self.pool.nodes)
+        if reason and key in self.left:
+            self.ended(key, Failure(CRASHED, reason, crash.report))
+        return key in self.left
 
-    def tick(self) -> None:
+    def tick(self, working: bool) -> None:
         if self.stop.is_set():
             self.progress.say("Stopping.")
             self.writer.flush()
             raise _Interrupted
         self.writer.flush_if_due()
         self.progress.refresh()
-        if self.cpus < 0 or time.monotonic() - self.counted_at > RECOUNT_SECONDS:
+        self.pool.note(working)
+        if time.monotonic() - self.surveyed_at > SURVEY_SECONDS:
             self._check_exchange()
-            self._count_cpus()
+            self.pool.survey()
+            self.surveyed_at = time.monotonic()
 
     def _check_exchange(self) -> None:
         """Without it every trial would fail, as they would when its node or Ray itself is gone."""
@@ -167,25 +177,7 @@ class _Driver:
         except ray.exceptions.RayError as error:
             raise SweepError(
                 f"Ray stopped serving the shared data ({type(error).__name__}), perhaps for lack "
-                "of memory. Finished trials are saved. "
-                f"Go on with: {resume_command(self.writer.folder)}"
+                "of memory."
             ) from error
-        self._ping()
-
-    def _ping(self) -> None:
-        self.heartbeat: ray.ObjectRef = self.exchange.study.remote()
-
-    def _count_cpus(self) -> None:
-        cpus, self.counted_at = int(ray.cluster_resources().get("CPU", 0)), time.monotonic()
-        if cpus != self.cpus:
-            if not cpus and self.embedded:
-                raise SweepError(
-                    "Ray has stopped, or found no whole CPU. Finished trials are saved. "
-                    f"Go on with: {resume_command(self.writer.folder)} --cpus {max(self.cpus, 1)}"
-                )
-            self.progress.say(
-                f"Running on {min(cpus, self.max_cpus or cpus)} of Ray's CPUs."
-                if cpus
-                else "Waiting: the cluster has no CPUs. Trials start as soon as a worker joins."
-            )
-        self.cpus = cpus
+        wish = min(len(self.left), self.pool.max_cpus or len(self.left))
+        self.heartbeat = self.exchange.wish.remote(wish)

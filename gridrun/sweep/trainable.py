@@ -1,20 +1,20 @@
 """The Tune trainable: one step runs one trial. Its actor is reused for the next."""
 
-import contextlib
+import socket
 import traceback
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 from threadpoolctl import threadpool_limits
 
-from gridrun.errors import CannotExist
+from gridrun.errors import CannotExist, SweepError
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.study import Study
 from gridrun.evaluation.trial import Rows, run_trial
 from gridrun.store.tables import RAISED, SKIPPED
+from gridrun.sweep import versions
 from gridrun.sweep.exchange import ExchangedFits
 
 
@@ -37,33 +37,29 @@ def trial_config(key: TrialKey, exchange_name: str) -> dict[str, Any]:
     return {**key._asdict(), "exchange": exchange_name}
 
 
-def key_of(config: dict[str, Any]) -> TrialKey:
-    return TrialKey(*(config[name] for name in TrialKey._fields))
-
-
 class TrialWorker(tune.Trainable):
     study: Study
     shared: ExchangedFits
-    last_folder: str
 
     def setup(self, config: dict[str, Any]) -> None:
         exchange = ray.get_actor(config["exchange"])
-        references: list[ray.ObjectRef] = ray.get(exchange.study.remote())
-        self.study = ray.get(references[0])
+        offer: ray.ObjectRef = exchange.study.remote()
+        expected, [reference] = ray.get(offer)
+        if expected and (different := versions.differences(expected, versions.installed())):
+            raise SweepError(
+                f"{socket.gethostname()} has {different}. Install the same on every node, as "
+                "`ray up` does."
+            )
+        self.study = ray.get(reference)
         self.shared = ExchangedFits(exchange)
         # After the study has loaded its methods' libraries; a cluster may allow them more threads.
         threadpool_limits(1)
-        self.last_folder = self.logdir
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        # Tune makes an empty folder for each trial, which the driver cannot reach on other nodes.
-        with contextlib.suppress(OSError):
-            Path(self.last_folder).rmdir()
-        self.last_folder = self.logdir
         return True
 
     def step(self) -> dict[str, Any]:
-        key = key_of(self.config)
+        key = TrialKey(*(self.config[name] for name in TrialKey._fields))
         self.shared.trial_id = key.trial_id
         outcome: Finished | Failure
         # Raising would cost the actor.

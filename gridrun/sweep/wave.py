@@ -1,22 +1,32 @@
-"""One Tuner over a batch of trials. Tune's own state is thrown away afterwards."""
+"""One Tuner over trials that ask for the same resources. Tune's own state is thrown away."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections import deque
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.tune.experiment import Trial
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import Searcher
+from ray.tune.experiment import Experiment, Trial
+from ray.tune.search import SearchAlgorithm
 
+from gridrun.errors import SweepError
 from gridrun.evaluation.keys import TrialKey
-from gridrun.sweep.trainable import Failure, Finished, TrialWorker, key_of, trial_config
+from gridrun.sweep.attempts import Crash, Loss
+from gridrun.sweep.capacity import Request
+from gridrun.sweep.lean import LeanTrial, NewestFirst
+from gridrun.sweep.trainable import Failure, Finished, TrialWorker, trial_config
+
+NODE_LOST = re.compile(
+    r"(?i)node (has died|died|was terminated|is dead)|placement group was removed|"
+    r"OwnerDied|ObjectLost"
+)
 
 
 class Listener(Protocol):
@@ -27,10 +37,11 @@ class Listener(Protocol):
 
     def ended(self, key: TrialKey, outcome: Finished | Failure) -> None: ...
 
-    def crashed(self, key: TrialKey, reason: str) -> None: ...
+    def crashed(self, key: TrialKey, crash: Crash) -> bool:
+        """Whether to try it again."""
 
-    def tick(self) -> None:
-        """Called about ten times a second, or more."""
+    def tick(self, working: bool) -> None:
+        """Called about ten times a second, or more, with whether any trial has a worker."""
 
 
 class _Disposable:
@@ -40,103 +51,95 @@ class _Disposable:
         return {}
 
 
-class _Queue(_Disposable, Searcher):
-    """Hands out trials in order, and no more at once than there is capacity for.
+class _Queue(_Disposable, SearchAlgorithm):
+    """Hands out trials in order, and no more at once than there is capacity for."""
 
-    A trial that waits for a worker costs Tune a placement group, made and then cancelled.
-    """
-
-    def __init__(self, keys: Sequence[TrialKey], exchange_name: str, listener: Listener) -> None:
-        Searcher.__init__(self)
+    def __init__(
+        self, keys: Sequence[TrialKey], request: Request, exchange_name: str, listener: Listener
+    ) -> None:
         self.waiting, self.exchange_name, self.listener = deque(keys), exchange_name, listener
-        self.in_flight: dict[str, TrialKey] = {}
+        self.resources = tune.PlacementGroupFactory([request.resources()])
+        self.in_flight: dict[str, LeanTrial] = {}
+        self._numbers = count()
 
-    def suggest(self, trial_id: str) -> Any:
-        if not self.waiting:
-            return Searcher.FINISHED
-        if len(self.in_flight) >= self.listener.capacity():
+    def add_configurations(self, experiments: Any) -> None:
+        self.experiment: Experiment = experiments[0]
+
+    def next_trial(self) -> Trial | None:
+        if not self.waiting or len(self.in_flight) >= self.listener.capacity():
             return None
-        self.in_flight[trial_id] = self.waiting.popleft()
-        return trial_config(self.in_flight[trial_id], self.exchange_name)
+        key = self.waiting.popleft()
+        trial = LeanTrial(
+            self.experiment.run_identifier,
+            config=trial_config(key, self.exchange_name),
+            trial_id=str(next(self._numbers)),
+            storage=self.experiment.storage,
+            placement_group_factory=self.resources,
+            # Or it would ask the cluster whether the trainable is registered.
+            stub=True,
+        )
+        trial.key, trial.stub = key, False
+        self.in_flight[trial.trial_id] = trial
+        return trial
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self.in_flight.pop(trial_id, None)
 
-    def get_state(self) -> dict[str, Any]:
-        return {}
+    def is_finished(self) -> bool:
+        return not self.waiting
 
-    def save(self, checkpoint_path: str) -> None:
-        Path(checkpoint_path).touch()
-
-
-class _NewestFirst(_Disposable, FIFOScheduler):
-    """Gives a freed actor to the newest waiting trial.
-
-    Tune's default gives it to the oldest, and cancels the actor that was starting for that trial,
-    so with short trials the pool never grows.
-    """
-
-    def __init__(self) -> None:
-        FIFOScheduler.__init__(self)
-        self.unfinished: list[Trial] = []
-
-    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self.unfinished.append(trial)
-
-    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        self.unfinished = [trial for trial in self.unfinished if not trial.is_finished()]
-        for trial in reversed(self.unfinished):
-            if trial.status == Trial.PENDING and trial.temporary_state.ray_actor is None:
-                return trial
-        return None
+    def actors(self) -> list[Any]:
+        actors = (trial.temporary_state.ray_actor for trial in self.in_flight.values())
+        return [actor for actor in actors if actor]
 
 
 class _Relay(_Disposable, tune.Callback):
-    def __init__(self, listener: Listener) -> None:
-        self.listener = listener
-        self.staging: Path | None = None
-        self.stop: BaseException | None = None
+    def __init__(self, queue: _Queue) -> None:
+        self.queue, self.listener = queue, queue.listener
+        self.stop: Exception | None = None
 
-    def on_trial_result(self, trial: Trial, result: dict[str, Any], **info: Any) -> None:  # type: ignore[override]
-        # Popped, or Tune would hold every trial's rows until the wave ends.
-        self.listener.ended(key_of(trial.config), result.pop("outcome"))
+    def on_trial_result(self, trial: LeanTrial, result: dict[str, Any], **info: Any) -> None:  # type: ignore[override]
+        self.listener.ended(trial.key, result.pop("outcome"))
 
-    def on_trial_error(self, trial: Trial, **info: Any) -> None:  # type: ignore[override]
-        report = Path(trial.error_file).read_text() if trial.error_file else ""
-        self.listener.crashed(key_of(trial.config), report)
+    def on_trial_error(self, trial: LeanTrial, **info: Any) -> None:  # type: ignore[override]
+        report = str(trial.error)
+        lost_node = getattr(trial.error, "preempted", False) or NODE_LOST.search(report)
+        if getattr(trial.error, "actor_init_failed", False) and not lost_node:
+            # Raised from here, Tune would take it for a fault of its own.
+            self.stop = SweepError(f"A worker cannot start: {_cause(report)}")
+        elif self.listener.crashed(
+            trial.key, Crash(Loss.NODE if lost_node else Loss.WORKER, report)
+        ):
+            self.queue.waiting.appendleft(trial.key)
 
-    def on_step_end(self, trials: list[Trial], **info: Any) -> None:  # type: ignore[override]
-        if trials and not self.staging:
-            self.staging = Path(trials[0].local_experiment_path).parent
+    def on_step_end(self, **info: Any) -> None:  # type: ignore[override]
+        trials = self.queue.in_flight.values()
         try:
-            self.listener.tick()
+            self.listener.tick(any(trial.status == Trial.RUNNING for trial in trials))
         except Exception as error:
             self.stop = error
+        if self.stop:
             # Or Tune would wait for them to finish.
-            for trial in trials:
-                if trial.status == Trial.RUNNING and trial.temporary_state.ray_actor:
-                    ray.kill(trial.temporary_state.ray_actor)
-            raise
+            for actor in self.queue.actors():
+                ray.kill(actor)
+            raise self.stop
 
 
 def run_wave(
-    keys: Sequence[TrialKey], resources: dict[str, float], exchange_name: str, listener: Listener
+    keys: Sequence[TrialKey], request: Request, exchange_name: str, listener: Listener
 ) -> None:
     """Run trials and report each to `listener`. A wave that is cut short leaves some unreported."""
-    queue, relay = _Queue(keys, exchange_name, listener), _Relay(listener)
+    queue = _Queue(keys, request, exchange_name, listener)
+    relay = _Relay(queue)
     with (
         tempfile.TemporaryDirectory(prefix="tune", dir=_scratch()) as storage,
         # The queue sets the limit.
         patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(len(keys))),
     ):
         tuner = tune.Tuner(
-            tune.with_resources(TrialWorker, resources),
+            TrialWorker,
             tune_config=tune.TuneConfig(
-                search_alg=queue,
-                scheduler=_NewestFirst(),
-                num_samples=-1,
-                reuse_actors=True,
-                trial_dirname_creator=lambda trial: trial.trial_id,
+                search_alg=queue, scheduler=NewestFirst(), reuse_actors=True
             ),
             run_config=tune.RunConfig(
                 name=Path(storage).name,
@@ -151,13 +154,15 @@ def run_wave(
         except Exception as error:
             if relay.stop:
                 raise relay.stop from None
-            if not _out_of_memory(error):
+            # Tune does not survive Ray's memory monitor.
+            if not (report := _out_of_memory(error)):
                 raise
-            for key in queue.in_flight.values():
-                listener.crashed(key, "Ray stopped a worker because its node ran out of memory.")
+            for trial in _stopped_for_memory(queue, report):
+                listener.crashed(trial.key, Crash(Loss.MEMORY, report))
         finally:
-            if relay.staging:
-                shutil.rmtree(relay.staging, ignore_errors=True)
+            if hasattr(queue, "experiment"):
+                staging = queue.experiment.storage.experiment_driver_staging_path
+                shutil.rmtree(Path(staging).parent, ignore_errors=True)
 
 
 def _scratch() -> str:
@@ -165,7 +170,23 @@ def _scratch() -> str:
     return ray._private.worker._global_node.get_session_dir_path()  # type: ignore[attr-defined]
 
 
-def _out_of_memory(error: BaseException | None) -> bool:
+def _cause(report: str) -> str:
+    """The last exception in a worker's traceback."""
+    raised = re.findall(r"(?m)^[\w.]+(?:Error|Exception): (.*)", report)
+    return raised[-1] if raised else report.strip().splitlines()[-1]
+
+
+def _out_of_memory(error: BaseException | None) -> str | None:
     while error and not isinstance(error, ray.exceptions.OutOfMemoryError):
         error = error.__cause__
-    return error is not None
+    return str(error) if error else None
+
+
+def _stopped_for_memory(queue: _Queue, report: str) -> list[LeanTrial]:
+    """The trial whose actor the report names, or else all that were under way."""
+    trials = list(queue.in_flight.values())
+    return (
+        [t for t in trials if t.actor_id and t.actor_id in report]
+        or [trial for trial in trials if trial.actor_id]
+        or trials[:1]
+    )

@@ -83,6 +83,32 @@ def test_a_fault_at_any_step_of_writing_loses_nothing(experiment, whole, tmp_pat
     assert doomed > 30
 
 
+@pytest.mark.parametrize("took_effect", [False, True])
+def test_a_write_that_fails_for_a_while_loses_and_repeats_nothing(trial, monkeypatch, took_effect):
+    folder, numbered = trial
+    said, calls, replace = [], count(1), Path.replace
+
+    def unreliable(draft, path):
+        failing = next(calls) % 19 == 0
+        if took_effect or not failing:
+            replace(draft, path)
+        if failing:
+            raise OSError(errno.EIO, "Input/output error")
+
+    writer = Writer(folder, say=said.append)
+    monkeypatch.setattr(writing, "FLUSH_SECONDS", 0)
+    monkeypatch.setattr(Path, "replace", unreliable)
+    for number in range(30):
+        writer.add(*numbered(number))
+        writer.flush()
+    writer.finish()
+    assert "Input/output error. Trying again" in said[0]
+    assert "works again" in said[-1]
+    assert sorted(pd.read_parquet(folder / "trials").trial_id.astype(int)) == [*range(30)]
+    n_test = len(numbered(0)[1]["predictions"]["observed"])
+    assert len(pd.read_parquet(folder / "predictions")) == 30 * n_test
+
+
 @pytest.mark.parametrize("table", ["trials", "candidates", "failures"])
 def test_a_truncated_part_is_named_set_aside_and_redone(experiment, whole, tmp_path, table, cli):
     folder = gridrun.run(experiment, tmp_path / "run", quiet=True).folder

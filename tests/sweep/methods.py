@@ -52,6 +52,26 @@ class Dying(Mean):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+class Greedy(Mean):
+    """Takes up to 4 GB, a little at a time, for as long as it is allowed to."""
+
+    def act(self, folder):
+        held = []
+        while not (folder / "mended").exists():
+            if len(held) < 64:
+                held.append(np.ones(1 << 23))
+            time.sleep(0.02)
+
+
+class Slow(Mean):
+    """Lasts long enough to be caught in flight, and says where it ran."""
+
+    def act(self, folder):
+        time.sleep(0.05)
+        if folder.is_dir():
+            note(folder, node=ray.get_runtime_context().get_node_id(), worker=os.getpid())
+
+
 class Meeting(Mean):
     """Goes on only once four workers are inside it at the same time."""
 

@@ -3,13 +3,14 @@
 import socket
 
 import pandas as pd
+import psutil
 import pytest
 import ray
 
 import gridrun
 from gridrun.learners import LEARNERS
 from gridrun.reducers import REDUCERS
-from gridrun.sweep import connection, driver
+from gridrun.sweep import attempts, connection, driver, versions
 from tests.support import (
     GRID,
     ROOT,
@@ -25,7 +26,7 @@ from tests.sweep.methods import notes
 def _methods(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setitem(REDUCERS, "watched", "tests.sweep.methods:Watched")
-    for name in ("Raising", "Dying", "Meeting", "OnGpu", "OnCpu"):
+    for name in ("Raising", "Dying", "Greedy", "Meeting", "OnGpu", "OnCpu"):
         monkeypatch.setitem(LEARNERS, name, f"tests.sweep.methods:{name}")
 
 
@@ -76,6 +77,48 @@ def test_faults_are_recorded_the_sweep_goes_on_and_resume_retries_them(data, tmp
     assert cli("resume", folder, "--cpus", 1)[0] == 0
     assert len(results.trials) == 3
     assert pd.read_parquet(folder / "failures").empty
+
+
+@pytest.mark.slow
+def test_the_memory_monitor_costs_only_the_trial_that_takes_too_much(data, tmp_path, monkeypatch):
+    total = ray._common.utils.get_system_memory()
+    if psutil.virtual_memory().available < 6 << 30:
+        pytest.skip("needs 6 GB of free memory")
+    limit = ray._private.utils.get_used_memory() + (3 << 30)
+    monkeypatch.setenv("RAY_memory_usage_threshold", str(limit / total))
+    greedy = {"drugs": 1, "reducers": "pca", "k": 2, "learners": {"Greedy": {"folder": "."}}}
+    results = gridrun.run({"data": data, "grid": [greedy, GRID]}, tmp_path / "run", cpus=2)
+    assert len(results.trials) == 8
+    assert results.failures[["learner", "message"]].to_numpy().tolist() == [
+        ["Greedy", "its node ran out of memory in each of 3 attempts"]
+    ]
+
+
+def test_trials_state_their_memory_and_one_that_no_node_can_hold_fails_promptly(
+    data, tmp_path, monkeypatch, capsys
+):
+    start = connection._init
+    monkeypatch.setattr(connection, "_init", lambda *a, **k: start(*a, **k, _memory=3 << 30))
+    needs = {2: 1 << 28, 5: 2 << 30, 9: 1 << 50}
+    monkeypatch.setattr(attempts, "trial_memory", lambda _, key: needs[key.k])
+    experiment = {"data": data, "grid": GRID | {"k": [*needs], "reducers": "pca"}}
+    results = gridrun.run(experiment, tmp_path / "run", cpus=2)
+    assert "Running on 1 of Ray's CPUs, each trial with 2.0 GB of memory" in capsys.readouterr().err
+    assert (set(results.trials.k), results.failures.k.tolist()) == ({2, 5}, [9, 9])
+    assert "needs 1048576.0 GB of memory, but no node has that" in results.failures.message[0]
+
+
+def test_a_worker_with_other_versions_is_named_and_no_trial_is_blamed(data, tmp_path, monkeypatch):
+    ours = versions.installed() | {"numpy": "0.1"}
+    monkeypatch.setattr(versions, "installed", lambda: ours)
+    with (
+        connection.ray_session(None, cpus=1),
+        pytest.raises(
+            gridrun.SweepError, match=r"cannot start: \S+ has .*numpy \S+ instead of 0.1"
+        ),
+    ):
+        gridrun.run({"data": data, "grid": GRID}, tmp_path / "run")
+    assert gridrun.load(tmp_path / "run").status().remaining == 8
 
 
 def test_losing_the_shared_data_stops_the_sweep_and_blames_no_trial(data, tmp_path, monkeypatch):
