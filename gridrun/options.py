@@ -32,8 +32,11 @@ Seed = Annotated[int, Field(ge=0)] | None
 
 @cache
 def option_types(estimator: type) -> dict[str, TypeAdapter[Any]]:
-    """A validator for each argument of the constructor."""
-    hints = get_type_hints(estimator.__init__, include_extras=True)  # type: ignore[misc]
+    """A validator for each argument of the constructor. A plug-in's adapter lists its own."""
+    hints = getattr(estimator, "option_annotations", None) or get_type_hints(
+        estimator.__init__,  # type: ignore[misc]
+        include_extras=True,
+    )
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     return {
         name: TypeAdapter(hint, config=config) for name, hint in hints.items() if name != "return"
@@ -59,7 +62,8 @@ def check_option(estimator: type, name: str, value: Any, shown_as: str | None = 
 def check_options(estimator: Any) -> None:
     """Raise `InputError` unless every option of a constructed estimator is allowed."""
     method: type = type(estimator)
-    for name in option_types(method):
+    # A plug-in's own `fit` checks what its adapter passes on.
+    for name in () if hasattr(method, "option_annotations") else option_types(method):
         check_option(method, name, getattr(estimator, name))
 
 

@@ -2,16 +2,20 @@
 
 import pkgutil
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, ValidationInfo
 
 from gridrun.errors import InputError, suggest
 from gridrun.evaluation.study import LearnerChoice, ReducerChoice
+from gridrun.experiment.plugins import Plugin, PluginLearnerChoice, PluginReducerChoice, is_plugin
 from gridrun.experiment.spans import expand_spans
 from gridrun.learners import LEARNERS
+from gridrun.learners.prototype import Adapter
 from gridrun.learners.space import Dimension, Range
 from gridrun.options import Count, Section, check_option, first_problem, option_types
 from gridrun.reducers import REDUCERS
@@ -35,15 +39,62 @@ class Entry:
     label: str
     use: str
     options: Mapping[str, Any]
+    plugin: Plugin | None = None
 
     kind: ClassVar[str]
     registry: ClassVar[Mapping[str, str]]
 
     @classmethod
-    def parse(cls, given: Any) -> Self:
-        """Read `name`, `{name: options}` or `{label: {use: name, **options}}`."""
+    def parse(cls, given: Any, info: ValidationInfo | None) -> Self:
+        """Read `name`, `{name: options}` or `{label: {use: name, **options}}`.
+
+        A name may be a plug-in's path, whose file is relative to the context's "folder".
+        """
         if isinstance(given, cls):
             return given
+        label, use, options = cls._parts(given)
+        folder = Path(((info and info.context) or {}).get("folder", ""))
+        try:
+            plugin = None if use in cls.registry else Plugin.take(cls.kind, use, options, folder)
+            entry = cls(label, plugin.use if plugin else use, {}, plugin)
+            return replace(entry, options=cls._check(entry.method, options))
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
+
+    @classmethod
+    def recall(
+        cls, label: str, definition: Mapping[str, Any], others: Iterable["Entry"]
+    ) -> Self | None:
+        """The entry with this `definition`; None if its code is not among that of the `others`."""
+        options = dict(definition)
+        if digest := options.pop("source_hash", None):
+            texts = {e.plugin.digest: e.plugin.source_code for e in others if e.plugin}
+            if digest not in texts:
+                return None
+            options["source_code"] = texts[digest]
+        try:
+            return cls.parse({label: options}, None)
+        except InputError:
+            return None
+
+    @property
+    def method(self) -> Any:
+        return self.plugin.method if self.plugin else pkgutil.resolve_name(self.registry[self.use])
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What the label means. A plug-in's code is part of that, by its hash."""
+        own = self.plugin.stated(source_hash=self.plugin.digest) if self.plugin else {}
+        return {"use": self.use, **self.options, **own}
+
+    def dump(self) -> dict[str, Any]:
+        """What `parse` reads, with no need of a plug-in's file."""
+        own = self.plugin.stated(source_code=self.plugin.source_code) if self.plugin else {}
+        return {self.label: {"use": self.use, **self.options, **own}}
+
+    @classmethod
+    def _parts(cls, given: Any) -> tuple[str, str, dict[str, Any]]:
+        """The label, the method's name and the options."""
         if isinstance(given, str):
             given = {given: {}}
         if not isinstance(given, dict) or len(given) != 1:
@@ -51,7 +102,9 @@ class Entry:
                 f"{given!r} is not a {cls.kind}. Write its name, or `name: {{option: value}}`; "
                 "options on lines of their own must be indented below the name."
             )
-        [(label, options)] = given.items()
+        [(name, options)] = given.items()
+        # A label cannot hold a path's colon or slashes, so the class's name serves.
+        label = name.rpartition(":")[2] if isinstance(name, str) and is_plugin(name) else name
         if not isinstance(label, str) or not LABEL.fullmatch(label):
             raise InputError(
                 f"{label!r} is not a name, which holds only letters, digits and _ . + = -. "
@@ -60,25 +113,10 @@ class Entry:
         if not isinstance(options, dict | None):
             raise InputError(f"the options of {label} must be written as {{option: value}}.")
         options = dict(options or {})
-        use = options.pop("use", label)
-        if not isinstance(use, str) or use not in cls.registry:
+        use = options.pop("use", name)
+        if not isinstance(use, str) or not (use in cls.registry or is_plugin(use)):
             raise InputError(f"unknown {cls.kind} {use!r}.{suggest(use, cls.registry)}")
-        try:
-            checked = cls._check(pkgutil.resolve_name(cls.registry[use]), options)
-        except InputError as error:
-            raise InputError(f"{label}: {error}") from None
-        return cls(label, use, checked)
-
-    @property
-    def method(self) -> Any:
-        return pkgutil.resolve_name(self.registry[self.use])
-
-    @property
-    def definition(self) -> dict[str, Any]:
-        return {"use": self.use, **self.options}
-
-    def dump(self) -> dict[str, Any]:
-        return {self.label: self.definition}
+        return label, use, options
 
     @classmethod
     def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +129,7 @@ class ReducerEntry(Entry):
 
     @classmethod
     def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
-        _refuse_unknown(options, _settable(method) - {"k"} | {"types"})
+        _check_names(method, options, _settable(method) - {"k"} | {"types"})
         return {
             name: _types(value) if name == "types" else _plain(method, name, value)
             for name, value in sorted(options.items())
@@ -106,7 +144,8 @@ class ReducerEntry(Entry):
                 raise InputError(
                     f"The reducer {self.label} works on {kind}: set data.{FEATURE_KEYS[kind]}."
                 )
-        return ReducerChoice(self.method, options, tuple(types))
+        choice = ReducerChoice(self.method, options, tuple(types))
+        return PluginReducerChoice(**vars(choice), plugin=self.plugin) if self.plugin else choice
 
 
 class LearnerEntry(Entry):
@@ -116,7 +155,7 @@ class LearnerEntry(Entry):
     @classmethod
     def _check(cls, method: Any, options: dict[str, Any]) -> dict[str, Any]:
         known = _settable(method) - set(method.aliases.values()) | set(method.aliases)
-        _refuse_unknown(options, known)
+        _check_names(method, options, known)
         return {name: _searched(method, name, options[name]) for name in sorted(options)}
 
     def choice(self) -> LearnerChoice:
@@ -128,7 +167,8 @@ class LearnerEntry(Entry):
                 if isinstance(values, list)
                 else _range(self.method, argument, _Bounds(**values))
             )
-        return LearnerChoice(self.method, space)
+        choice = LearnerChoice(self.method, space)
+        return PluginLearnerChoice(**vars(choice), plugin=self.plugin) if self.plugin else choice
 
 
 class _Bounds(Section):
@@ -142,10 +182,20 @@ def _settable(method: Any) -> set[str]:
     return set(option_types(method)) - {"random_state", *method.supplied}
 
 
-def _refuse_unknown(options: Collection[str], known: Collection[str]) -> None:
+def _check_names(method: Any, options: Collection[str], known: Collection[str]) -> None:
+    prototype = method.prototype if issubclass(method, Adapter) else None
     for name in options:
-        if name not in known:
-            raise InputError(f"unknown option {name!r}.{suggest(name, known)}")
+        if name in known:
+            continue
+        if prototype and name in prototype.defaults:
+            raise InputError(
+                f"leave out {name}. gridrun sets k, the seed and the threads, and a nested "
+                "estimator is chosen in a Python file."
+            )
+        raise InputError(f"unknown option {name!r}.{suggest(name, known)}")
+    for name in prototype.required if prototype else ():
+        if name in known and name not in options:
+            raise InputError(f"the option {name} has no default, so give it a value.")
 
 
 def _types(given: Any) -> list[str]:
@@ -183,10 +233,12 @@ def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
         if bounds.steps > MAX_STEPS:
             raise InputError(f"{name} has {bounds.steps:,} steps; the limit is {MAX_STEPS:,}.")
         given = list(_range(method, method.aliases.get(name, name), bounds).points(bounds.steps))
-    try:
+    values = []
+    if not issubclass(method, Adapter) or method.prototype.takes_as_one(name, given):
         # A list is one value where the option takes one, as a network's widths do.
-        values = [_plain(method, name, given)]
-    except InputError:
+        with suppress(InputError):
+            values = [_plain(method, name, given)]
+    if not values:
         listed = expand_spans(given if isinstance(given, list) else [given])
         values = [_plain(method, name, value) for value in listed]
     if not values:

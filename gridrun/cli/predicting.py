@@ -1,0 +1,156 @@
+"""`gridrun predict`."""
+
+import io
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import gridrun
+from gridrun.cli.output import Format, say, show
+from gridrun.cli.reading import RunFolder
+from gridrun.errors import InputError, name_some, no_such_path
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gridrun.store.location import Location
+    from gridrun.store.results import Results
+
+OtherFile = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The samples' file, for settings that use it.")
+]
+
+
+def predict(
+    folder: RunFolder,
+    expression: Annotated[
+        str, typer.Argument(metavar="EXPRESSION", help="The new samples' expression file.")
+    ],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE.csv", help="Where to write; by default stdout.")
+    ] = None,
+    drug: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID_OR_NAME", help="Only this drug. May be repeated."),
+    ] = None,
+    level: Annotated[
+        float, typer.Option(help="The share of samples that the intervals should cover.")
+    ] = 0.9,
+    mutations: OtherFile = None,
+    copy_number: OtherFile = None,
+    tissues: OtherFile = None,
+    harmonise: Annotated[
+        str | None,
+        typer.Option(
+            metavar="sample|cohort|off",
+            help="For expression on another scale: map each sample to the training lines' "
+            "quantiles, also match each gene over all samples, or use it as it is.",
+        ),
+    ] = None,
+    if_missing: Annotated[
+        str,
+        typer.Option(
+            metavar="refuse|skip|fill",
+            help="Where too much of a model's input is missing: stop, leave the prediction "
+            "empty, or predict all the same.",
+        ),
+    ] = "refuse",
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="How to read the files, such as data.genes=ids.csv."
+        ),
+    ] = None,
+    cpus: Annotated[int | None, typer.Option(help="The most drugs to fit at once.")] = None,
+) -> None:
+    """Predict new samples with each drug's best setting, refitted on all of a run's lines."""
+    from gridrun import prediction
+
+    results = gridrun.load(folder)
+    files = {"mutations": mutations, "copy_number": copy_number, "tissues": tissues}
+    inputs = [expression, *files.values(), *(o.partition("=")[2].strip() for o in overrides or ())]
+    target = None if out is None else _destination(out, results, inputs)
+    options: dict[str, Any] = {"harmonise": harmonise, "if_missing": if_missing, **files}
+    frame = prediction.predict(
+        results,
+        expression,
+        drugs=drug or (),
+        level=level,
+        overrides=overrides or (),
+        cpus=cpus,
+        **options,
+    )
+    say(_summary(frame))
+    if target is None:
+        _show(frame)
+    else:
+        _write(frame, target)
+
+
+def _destination(out: str, results: "Results", inputs: Iterable[str | None]) -> "Location":
+    """Refuse, before any work, a place that cannot be written or that holds an input."""
+    from gridrun.store.location import locate
+
+    target = locate(out)
+    if isinstance(target, Path):
+        # Through a link, which would otherwise be replaced.
+        target = Path(os.path.realpath(target))
+        if target.exists() and not target.is_file():
+            raise InputError(f"--out: {no_such_path('place for a CSV file', Path(out))}")
+        if not target.parent.is_dir():
+            raise InputError(f"--out: {no_such_path('folder', target.parent)}")
+        experiment = results.manifest.experiment
+        for path in _texts([list(inputs), experiment["data"], experiment["split"]]):
+            with suppress(OSError):
+                if target.samefile(Path(path).expanduser()):
+                    raise InputError(f"--out {out} is one of the input files. Choose another name.")
+    folder = results.folder.resolve() if isinstance(results.folder, Path) else results.folder
+    within = str(target).startswith(f"{folder}/")
+    if within and (target != folder / target.name or not target.match("*.csv")):
+        raise InputError(
+            f"--out {out} is among the run's own files. Write it elsewhere, or as "
+            f"{results.folder / 'predicted.csv'}."
+        )
+    return target
+
+
+def _texts(node: Any) -> list[str]:
+    if isinstance(node, dict | list):
+        items = node.values() if isinstance(node, dict) else node
+        return [text for item in items for text in _texts(item)]
+    return [node] if isinstance(node, str) else []
+
+
+def _summary(frame: "pd.DataFrame") -> str:
+    settings = frame.attrs["settings"].values()
+    used = Counter(f"{s['reducer']}/{s['k'] or 'all'}/{s['learner']}" for s in settings)
+    return f"Drugs by setting: {name_some(f'{n} {name}' for name, n in used.most_common())}."
+
+
+def _show(frame: "pd.DataFrame") -> None:
+    rows = [
+        [None if isinstance(value, float) and math.isnan(value) else value for value in row]
+        for row in frame.itertuples(index=False)
+    ]
+    show(list(frame.columns), rows, Format.csv)
+
+
+def _write(frame: "pd.DataFrame", target: "Location") -> None:
+    from gridrun.store.files import replacing
+
+    with redirect_stdout(io.StringIO()) as text:
+        _show(frame)
+    try:
+        with replacing(target) as file:
+            file.write(text.getvalue().encode())
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
+
+
+COMMANDS = [predict]

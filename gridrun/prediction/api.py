@@ -1,0 +1,253 @@
+"""From a run folder and new samples' files to predictions with intervals."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from gridrun.data.findings import count
+from gridrun.data.panel import Panel
+from gridrun.data.spec import DataSpec
+from gridrun.errors import CannotExist, InputError, name_some, suggest, user_path
+from gridrun.experiment import Experiment, parse_experiment
+from gridrun.experiment.methods import FEATURE_KEYS
+from gridrun.learners.base import Floats
+from gridrun.prediction.gaps import MAX_SHIFT, Gaps
+from gridrun.prediction.refit import Refit, refit_all
+from gridrun.prediction.samples import Samples, read_samples
+from gridrun.prediction.scale import Harmonise, on_scale
+from gridrun.prediction.settings import Setting, choose_settings
+from gridrun.store.inputs import stored_panel
+from gridrun.store.location import Location
+from gridrun.store.results import Results
+
+IfMissing = Literal["refuse", "skip", "fill"]
+File = str | Path
+
+# The keys of an experiment that say how a file is read.
+READING_KEYS = ("data.genes", "data.decimal_comma", "data.columns")
+MAX_NAMED = 20
+
+
+def predict(
+    folder: str | Location | Results,
+    expression: File,
+    *,
+    drugs: Sequence[str | int] | str | int = (),
+    level: float = 0.9,
+    mutations: File | None = None,
+    copy_number: File | None = None,
+    tissues: File | None = None,
+    harmonise: Harmonise | None = None,
+    if_missing: IfMissing = "refuse",
+    overrides: Sequence[str] = (),
+    cpus: int | None = None,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Refit each drug's best setting on all of a run's lines, and predict new samples.
+
+    Parameters
+    ----------
+    folder : path or Results
+        The run folder, finished or not. This runs the code of its plug-ins.
+    expression, mutations, copy_number, tissues : path
+        The samples' files, in any form that an experiment's may have. A setting that needs a file
+        which is not given is passed over.
+    drugs : sequence
+        Ids or names; by default every drug with a finished trial.
+    level : float
+        The share of samples that the intervals should cover.
+    harmonise : {"sample", "cohort", "off"}, optional
+        How to treat expression on another scale, which is refused by default.
+    if_missing : {"refuse", "skip", "fill"}
+        What to do where a sample lacks too much of what a drug's model uses: raise, leave the
+        prediction empty, or predict all the same.
+    overrides : sequence of str
+        How to read the files, such as `"data.genes=ids.csv"`; by default as the run's were read.
+    cpus : int, optional
+        The most drugs to fit at once; by default one for each CPU.
+    quiet : bool
+        Do not print the notes.
+
+    Returns
+    -------
+    DataFrame
+        cell_line, drug_id, drug, predicted, lower and upper, for each sample and drug. Its `attrs`
+        hold the `notes`, and the `settings` that were used, by drug id.
+
+    Raises
+    ------
+    InputError
+        When the folder, the files or an option will not do.
+    """
+    _check_options(level, harmonise, if_missing, cpus)
+    results = folder if isinstance(folder, Results) else Results(folder)
+    source = f"the experiment of {results.folder}"
+    experiment = parse_experiment(results.manifest.experiment, source=source)
+    panel, notes = stored_panel(results.folder), list[str]()
+    files = dict(zip(FEATURE_KEYS, (expression, mutations, copy_number, tissues), strict=True))
+    wanted = [drugs] if isinstance(drugs, str | int) else list(drugs)
+    given = [kind for kind, file in files.items() if file is not None]
+    settings = choose_settings(results, experiment, panel, wanted, given, notes)
+
+    used = {kind for setting in settings for kind in setting.reducer.types}
+    paths = {kind: user_path(str(files[kind])) for kind in given if kind in {"expression", *used}}
+    notes += [f"No chosen setting uses {files[kind]}." for kind in given if kind not in paths]
+    samples = read_samples(paths, _reading(experiment, overrides), panel, notes)
+    gaps = _gaps(samples, panel, used, notes)
+    matrix = np.nan_to_num(samples.matrix)
+    if (
+        len(genes := np.setdiff1d(panel.columns("expression"), _absent(gaps)))
+        and "expression" in used
+    ):
+        known, new = panel.matrix[:, genes], samples.matrix[:, genes]
+        matrix[:, genes] = on_scale(known, new, samples.ids, harmonise, notes)
+
+    n_folds = max(panel.annotations.get("split") or [experiment.split.folds])
+    threads = cpus or os.cpu_count() or 1
+    outcomes = refit_all(
+        settings, panel, gaps.rows(matrix), n_folds, experiment.split.seed, threads
+    )
+    refits = _usable(outcomes, settings, notes)
+    predicted = _judged(refits, gaps, samples, panel, if_missing, notes)
+    frame = _frame(samples.ids, panel, predicted, _margins(refits, level, notes))
+    frame.attrs = {"notes": notes, "settings": {s.key.drug_id: _described(s) for s in settings}}
+    for note in () if quiet else notes:
+        print(note, file=sys.stderr)
+    return frame
+
+
+def _check_options(level: float, harmonise: Any, if_missing: Any, cpus: int | None) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"--level is {level}, but should be between 0 and 1, such as 0.9.")
+    if cpus is not None and cpus < 1:
+        raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
+    for option, value, choices in (
+        ("--harmonise", "off" if harmonise is None else harmonise, get_args(Harmonise)),
+        ("--if-missing", if_missing, get_args(IfMissing)),
+    ):
+        if value not in choices:
+            raise InputError(f"{option} cannot be {value!r}.{suggest(value, choices)}")
+
+
+def _reading(experiment: Experiment, overrides: Sequence[str]) -> DataSpec:
+    for override in overrides:
+        if not override.strip().startswith(READING_KEYS):
+            raise InputError(
+                f"--set {override}: a prediction can change only {', '.join(READING_KEYS)}."
+            )
+    return parse_experiment(experiment.model_dump(mode="json"), overrides, source="--set").data
+
+
+def _gaps(samples: Samples, panel: Panel, used: set[str], notes: list[str]) -> Gaps:
+    """The gaps in the feature types that some model uses, named in the notes."""
+    missing = np.isnan(samples.matrix) & np.isin(panel.feature_types, list(used))
+    gaps, features = Gaps(panel.matrix, missing), np.array(panel.features)
+    if len(absent := _absent(gaps)):
+        notes.append(
+            f"Missing {count(len(absent), 'feature')} of the run's "
+            f"{len(panel.columns(*used)):,}: {name_some(features[absent], MAX_NAMED)}."
+        )
+    scattered = missing & ~missing.all(axis=0)
+    if scattered.any():
+        ids = np.array(samples.ids)[scattered.any(axis=1)]
+        notes.append(
+            f"Missing values in {count(len(ids), 'sample')} ({name_some(ids)}): "
+            f"{name_some(features[scattered.any(axis=0)], MAX_NAMED)}."
+        )
+    return gaps
+
+
+def _absent(gaps: Gaps) -> np.ndarray:
+    return np.flatnonzero(gaps.missing.all(axis=0))
+
+
+def _usable(
+    outcomes: Mapping[str, Refit | CannotExist], settings: Sequence[Setting], notes: list[str]
+) -> dict[str, Refit]:
+    refits, failures = {}, []
+    for drug_id in (setting.key.drug_id for setting in settings):
+        if isinstance(outcome := outcomes[drug_id], Refit):
+            refits[drug_id] = outcome
+        else:
+            failures.append(f"Cannot refit drug {drug_id}: {outcome}.")
+    if not refits:
+        raise InputError(failures[0])
+    notes += failures
+    return refits
+
+
+def _judged(
+    refits: Mapping[str, Refit],
+    gaps: Gaps,
+    samples: Samples,
+    panel: Panel,
+    if_missing: IfMissing,
+    notes: list[str],
+) -> dict[str, Floats]:
+    """Each drug's predictions for the samples, once `if_missing` has had its say."""
+    shifts = np.array([gaps.shifts(refit.predicted) for refit in refits.values()])
+    predicted = np.array([refit.predicted[: len(samples.ids)] for refit in refits.values()])
+    if (harmed := shifts > MAX_SHIFT).any():
+        drugs = np.array(list(refits))[harmed.any(axis=1)]
+        ids = np.array(samples.ids)[harmed.any(axis=0)]
+        lacking = np.array(panel.features)[gaps.missing[harmed.any(axis=0)].any(axis=0)].tolist()
+        # Those that the models take as they are come first.
+        direct = {name for drug_id in drugs for name in refits[drug_id].features}
+        lacking.sort(key=lambda name: name not in direct)
+        problem = (
+            f"Too much is missing for {count(len(drugs), 'drug')} ({name_some(drugs)}) in "
+            f"{count(len(ids), 'sample')} ({name_some(ids, 3)}): the lack of "
+            f"{count(len(lacking), 'feature')} ({name_some(lacking, MAX_NAMED)}) moves predictions "
+            f"by up to {shifts.max():.0%} of their spread, and the limit is {MAX_SHIFT:.0%}."
+        )
+        if if_missing == "refuse":
+            raise InputError(
+                f"{problem} Add them, or give --if-missing skip to leave those predictions empty."
+            )
+        if if_missing == "skip":
+            predicted[harmed] = np.nan
+        outcome = "are left empty" if if_missing == "skip" else "and their intervals may be far off"
+        notes.append(f"{problem} Those predictions {outcome}.")
+    elif gaps.missing.any():
+        notes.append(
+            "The training lines' means stand in for what is missing, which moves predictions by "
+            f"at most {shifts.max():.0%} of their spread."
+        )
+    return dict(zip(refits, predicted, strict=True))
+
+
+def _margins(refits: Mapping[str, Refit], level: float, notes: list[str]) -> Floats:
+    margins = np.array([refit.margin(level) for refit in refits.values()])
+    if len(few := np.array(list(refits))[np.isinf(margins)]):
+        notes.append(
+            f"Too few lines to bound an interval at level {level:g} for "
+            f"{count(len(few), 'drug')} ({name_some(few)}). Lower --level."
+        )
+    return margins
+
+
+def _frame(
+    ids: Sequence[str], panel: Panel, predicted: Mapping[str, Floats], margins: Floats
+) -> pd.DataFrame:
+    values = np.column_stack(list(predicted.values()))
+    names = [panel.drug_names[panel.drug_index[drug_id]] for drug_id in predicted]
+    return pd.DataFrame(
+        {
+            "cell_line": [sample for sample in ids for _ in predicted],
+            "drug_id": list(predicted) * len(ids),
+            "drug": names * len(ids),
+            "predicted": values.ravel(),
+            "lower": (values - margins).ravel(),
+            "upper": (values + margins).ravel(),
+        }
+    )
+
+
+def _described(setting: Setting) -> dict[str, Any]:
+    key = setting.key
+    return {"reducer": key.reducer, "k": key.k, "learner": key.learner, "params": setting.params}
