@@ -8,6 +8,7 @@ from gridrun.analysis.feature_sets import WITH_SIGNATURES
 from gridrun.analysis.picks import Pick, best, favourite
 from gridrun.analysis.run import Run, Unsupported, require
 
+SHARE_TOLERANCE = 1e-5
 TOP_COUNTS = (1, 2, 3, 5, 8, 10, 15, 20)
 # The reducers whose lists differ by drug, and are in order even with `k: all`.
 RANKING = ("mrmr", "correlation", "enrichment", "stability", "forest_importance")
@@ -58,13 +59,17 @@ def top_features(run: Run, trials: pd.DataFrame, n: int = 10) -> pd.DataFrame:
     """The `n` most important features of each drug and model in `trials`.
 
     Give one trial for each repeat, as `favourite` does. Importances are averaged over them, with
-    zero where a feature is unused, and ranked by absolute size.
+    zero where a feature is unused, and ranked by absolute size. They are `signed` coefficients,
+    unless they are shares: none negative, and summing to one.
     """
     group = ["drug_id", "drug", "model"]
     weighted = trials[["trial_id", *group]].assign(weight=_weights(trials, group))
     used = weighted.merge(run.rows_of("importances", ["feature", "type", "importance"], trials))
+    own = used.groupby("trial_id").importance
+    shares = (own.transform("min") >= 0) & ((own.transform("sum") - 1).abs() < SHARE_TOLERANCE)
+    used["signed"] = (~shares).groupby([used.drug_id, used.model]).transform("any")
     used["importance"] *= used.weight
-    table = used.groupby([*group, "feature", "type"], as_index=False).importance.sum()
+    table = used.groupby([*group, "feature", "type", "signed"], as_index=False).importance.sum()
     sizes = table.importance.abs().groupby([table.drug_id, table.model])
     table["rank"] = sizes.rank(method="first", ascending=False).astype(int)
     return table[table["rank"] <= n].sort_values([*group, "rank"], ignore_index=True)

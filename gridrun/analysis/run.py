@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gridrun.errors import InputError
+from gridrun.store.location import Location
 from gridrun.store.lock import has_writer
-from gridrun.store.parts import committed
+from gridrun.store.parts import committed, open_parquet
 from gridrun.store.results import STATUS, Results, Status
 from gridrun.store.sql import run_sql
 from gridrun.store.tables import SCHEMAS
@@ -22,6 +21,7 @@ READ_AT_ONCE = {
     "trials": "FROM trials ORDER BY trial_id",
     "failures": "SELECT * EXCLUDE traceback FROM failures SEMI JOIN planned USING (trial_id)",
     "drugs": "FROM drugs",
+    "baselines": "FROM baselines",
     "unfinished": """
         SELECT DISTINCT drug_id FROM planned ANTI JOIN trials USING (trial_id)
         ANTI JOIN failures USING (trial_id)
@@ -53,11 +53,13 @@ class Run:
         learner), and `reducer_method` and `learner_method` (what the labels stand for). Labels of
         one learner that never meet on a reducer are only that learner's spaces for different
         reducers, so `learner` gives them the method's name and `learner_label` keeps them.
+    baselines : DataFrame
+        The `baselines` table.
     unfinished : set of str
         The ids of the drugs with trials still to run.
     """
 
-    def __init__(self, folder: str | Path | Results) -> None:
+    def __init__(self, folder: str | Location | Results) -> None:
         self.folder = (folder if isinstance(folder, Results) else Results(folder)).folder
         running = has_writer(self.folder)
         counts, tables = run_sql(self.folder, STATUS, _read_at_once)
@@ -65,12 +67,18 @@ class Run:
         self.manifest = Results(self.folder).manifest
         self.status = Status(*counts, running=running)  # type: ignore[misc]
         self.failures, self.drugs = tables["failures"], tables["drugs"]
+        self.baselines = tables["baselines"]
         self.unfinished = set(tables["unfinished"].drug_id)
         self.trials = self._described(tables["trials"], tables["pairs"])
 
     def __repr__(self) -> str:
         drugs = self.trials.drug_id.nunique()
         return f"<Run {self.folder.name}: {len(self.trials):,} trials on {drugs:,} drugs>"
+
+    @property
+    def by_tissue(self) -> bool:
+        """Whether the test lines are of tissues that no model has seen."""
+        return self.manifest.settings.get("split.by") == "tissue"
 
     def query(self, sql: str, **tables: pd.DataFrame) -> pd.DataFrame:
         """Run SQL on the folder as it is now, with `tables` at hand under their names."""
@@ -129,7 +137,9 @@ class Run:
         merged = labels.index[(labels > 1) & ~labels.index.isin(meeting)]
         trials = trials.astype({"k": "Int64", "reducer": "str", "learner": "str"})
         method = self._methods("learner", trials.learner)
-        learner = method.where(method.isin(merged), trials.learner)
+        # Of a plug-in's path, the name of its class.
+        learner = method.str.replace(r".*:", "", regex=True)
+        learner = learner.where(method.isin(merged), trials.learner)
         return trials.assign(
             learner=learner,
             learner_label=trials.learner,
@@ -140,8 +150,8 @@ class Run:
         )
 
 
-def _rows_in(path: Path, columns: list[str], ids: pa.Array) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+def _rows_in(path: Location, columns: list[str], ids: pa.Array) -> Iterator[pa.Table]:
+    with open_parquet(path) as file:
         for group in range(file.num_row_groups):
             owners = file.read_row_group(group, ["trial_id"], use_threads=False)["trial_id"]
             wanted = pc.is_in(owners, ids)

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 
 from gridrun import analysis
 from gridrun.analysis import Run, Unsupported
+from gridrun.analysis.baselines import TISSUE_MEAN
 from gridrun.analysis.run import require
 from gridrun.analysis.tradeoffs import with_k
 from gridrun.report.style import HEIGHT, RC, WIDTH, looks
@@ -98,7 +99,15 @@ class Source:
         self.optimism = cache(partial(analysis.optimism, run.trials))
         self.compare_over_k = cache(lambda factor: analysis.compare(with_k(run.trials), factor))
         self.compare_at_every_k = cache(partial(analysis.compare_at_every_k, run.trials))
+        self.beside_baselines = cache(partial(analysis.beside_baselines, run))
         self.looks = {kind: looks(run.trials[kind].unique()) for kind in ("reducer", "learner")}
+
+    def against(self, baseline: str) -> pd.DataFrame:
+        if baseline == TISSUE_MEAN and self.run.by_tissue:
+            raise Unsupported(
+                "It needs test tissues that are in training too: `split.by: cell_line`."
+            )
+        return analysis.against(self.beside_baselines(), baseline)
 
 
 # For each tab's label, what makes its chart; it raises `Unsupported` when the run cannot.

@@ -72,11 +72,7 @@ def optimism(source: Source) -> Tabs:
     def chart(papers: Pick, score: str) -> Chart:
         table = source.optimism(papers)
         require(table.dropna(), "a prediction that is not constant")
-
-        def draw(ax: Axes, table: pd.DataFrame) -> None:
-            plots.scatter(ax, table, "by_cv", "by_test")
-            plots.diagonal(ax)
-
+        draw = partial(plots.scatter, x="by_cv", y="by_test", square=True)
         drugs = count(table.optimism.count(), "drug")
         note = f"Mean optimism {table.optimism.mean():.3f}, over {drugs}."
         note += constants_note(table) if papers == "test_r" else ""

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gridrun import analysis
+from gridrun.analysis.baselines import CORRELATIONS, TISSUE_MEAN
+from gridrun.report.baseline_figures import NAMES
 from gridrun.report.cards import Source
 
 TOP_GENES = 10
@@ -19,6 +21,7 @@ def drug_panels(source: Source) -> list[dict[str, Any]]:
     details = run.drugs[["drug_id", "targets", "target_pathway"]]
     table = source.significance("cv").merge(details, how="left").sort_values("mse_ratio")
     curves, lines, genes = _curves(run.trials), _predictions(run), _genes(run)
+    rivals = _rivals(source)
     return [
         {
             "id": row.drug_id,
@@ -31,6 +34,9 @@ def drug_panels(source: Source) -> list[dict[str, Any]]:
             "features": round(row.n_features),
             "significant": bool(row.significant),
             **dict(zip(("ratio", "r"), _rounded([row.mse_ratio, row.test_pearson]), strict=True)),
+            "within": rivals[row.drug_id][0]["within"],
+            "external": rivals[row.drug_id][0]["external"],
+            "rivals": rivals[row.drug_id],
             "constant": int(row.n_constant),
             "baseline": _rounded([row.baseline_mse])[0],
             "curves": curves[row.drug_id],
@@ -39,6 +45,22 @@ def drug_panels(source: Source) -> list[dict[str, Any]]:
         }
         for row in table.itertuples()
     ]
+
+
+def _rivals(source: Source) -> dict[str, list[dict[str, Any]]]:
+    """For each drug, the scores of its best model and then of the baselines."""
+    beside = source.beside_baselines()
+    rivals: dict[str, list[dict[str, Any]]] = {}
+    for predictor, name in NAMES.items():
+        if predictor == TISSUE_MEAN and source.run.by_tissue:
+            continue
+        rows = beside[beside.predictor == predictor]
+        for drug_id, scores in zip(
+            rows.drug_id, rows[["mse_ratio", *CORRELATIONS]].to_numpy(), strict=True
+        ):
+            named = zip(("ratio", "r", "within", "external"), _rounded(scores), strict=True)
+            rivals.setdefault(drug_id, []).append({"name": name, **dict(named)})
+    return rivals
 
 
 def _curves(trials: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
@@ -81,7 +103,7 @@ def _genes(run: analysis.Run) -> dict[str, dict[str, Any]]:
             "model": _named(trial),
             "names": rows.feature.tolist(),
             "values": _rounded(rows.importance),
-            "signed": trial.learner_method == "elastic_net" or bool((rows.importance < 0).any()),
+            "signed": bool(rows.signed.any()),
         }
         for trial in chosen.sort_values("repeat").drop_duplicates("drug_id").itertuples()
         if (rows := groups.get(trial.drug_id)) is not None

@@ -8,14 +8,16 @@ import pandas as pd
 
 from gridrun.analysis import Run
 from gridrun.errors import InputError, suggest
+from gridrun.report.baseline_figures import BASELINES
 from gridrun.report.cards import Card, Source
 from gridrun.report.drug_figures import ACCURACY, FEATURES
 from gridrun.report.knowledge_figures import GENES, KNOWLEDGE
 from gridrun.report.method_figures import METHODS, TIME
 from gridrun.report.spreadsheet import as_text
+from gridrun.store.location import Location
 from gridrun.store.results import Results
 
-SECTIONS = (METHODS, FEATURES, ACCURACY, GENES, KNOWLEDGE, TIME)
+SECTIONS = (METHODS, FEATURES, ACCURACY, BASELINES, GENES, KNOWLEDGE, TIME)
 RECIPES = {recipe.name: recipe for section in SECTIONS for recipe in section.recipes}
 FORMATS = ("svg", "pdf", "png")
 
@@ -26,7 +28,7 @@ class Figures(Mapping[str, Card]):
     `loss` is the share of cross-validation error that a smaller k may add and still be enough.
     """
 
-    def __init__(self, run: Run | Results | str | Path, loss: float = 0.05) -> None:
+    def __init__(self, run: Run | Results | str | Location, loss: float = 0.05) -> None:
         if not 0 <= loss <= 1:
             raise InputError(f"The loss is {loss}, but should be from 0 to 1, such as 0.05.")
         self.run = run if isinstance(run, Run) else Run(run)

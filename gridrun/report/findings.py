@@ -9,12 +9,14 @@ import pandas as pd
 
 from gridrun import analysis
 from gridrun.analysis import Unsupported
+from gridrun.analysis.baselines import AGREEMENT, MODEL, SENSITIVITY, TISSUE_MEAN
 from gridrun.analysis.comparison import NOUNS
 from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores
 from gridrun.analysis.picks import constants_note
 from gridrun.analysis.run import require
 from gridrun.analysis.statistics import ALPHA, signed_rank_p
 from gridrun.errors import name_some
+from gridrun.report.baseline_figures import lacking
 from gridrun.report.cards import Source, count, p_value
 from gridrun.report.drug_panels import TOP_GENES
 from gridrun.report.knowledge_figures import LARGEST, ranking_reducers
@@ -32,7 +34,7 @@ def findings(source: Source) -> list[Finding]:
     # With one reducer or one learner, their combinations would say the same again.
     combined = ["model"] if min(map(len, source.looks.values())) > 1 else []
     writers: list[Callable[[Source], Finding]] = [
-        _baseline,
+        *(_baseline, _tissue, _general_sensitivity, _second_screen),
         *(partial(_leader, factor=factor) for factor in (*combined, "reducer", "learner")),
         *(_enough, _optimism, _sensitive, _knowledge, _genes),
     ]
@@ -59,6 +61,57 @@ def _baseline(source: Source) -> Finding:
             detail += f" Not even the luckiest setting gains for {name_some(hopeless, 3)}."
     headline = f"Models beat the baseline for {len(table) - len(losing):,} of "
     return Finding(f"{headline}{count(len(table), 'drug')}.", detail, "best_models")
+
+
+def _tissue(source: Source) -> Finding:
+    beside = source.beside_baselines()
+    if TISSUE_MEAN not in set(beside.predictor):
+        return Finding(
+            "Tissue is unknown, so the models may have learned no more than that.",
+            "Set data.tissues to get the tissue mean as a baseline, and r within tissue.",
+            "within_tissue",
+        )
+    within = ""
+    with suppress(Unsupported):
+        table = analysis.within_tissue(beside)
+        within = (
+            f" The median r is {table.test_pearson.median():.2f} overall, and "
+            f"{table.within_tissue_pearson.median():.2f} within tissue.{lacking(source, table)}"
+        )
+    if source.run.by_tissue:
+        detail = f"So the tissue mean is the training mean.{within}"
+        return Finding("Every score is on tissues that no model has seen.", detail, "within_tissue")
+    headline, detail = _contest(source, TISSUE_MEAN, "the tissue mean")
+    return Finding(headline, detail + within, "baselines", "Tissue mean")
+
+
+def _general_sensitivity(source: Source) -> Finding:
+    headline, detail = _contest(source, SENSITIVITY, "general drug sensitivity")
+    detail += (
+        " It is a yardstick, not a model: it reads each test line's response to the other drugs, "
+        "which a new sample does not come with."
+    )
+    return Finding(headline, detail, "baselines", "General sensitivity")
+
+
+def _contest(source: Source, baseline: str, name: str) -> tuple[str, str]:
+    table = source.against(baseline)
+    won, ratio = (table[MODEL] < table[baseline]).sum(), (table[MODEL] / table[baseline]).median()
+    return (
+        f"Models beat {name} for {won:,} of {count(len(table), 'drug')}.",
+        f"The median drug's best model has {ratio:.0%} of its error.",
+    )
+
+
+def _second_screen(source: Source) -> Finding:
+    table = analysis.cross_screen(source.beside_baselines())
+    return Finding(
+        f"On the second screen, the median r is {table.external_pearson.median():.2f}.",
+        f"That is over {count(len(table), 'drug')}, whose median r on their own screen is "
+        f"{table.test_pearson.median():.2f}. On the same test lines, the two screens agree with "
+        f"each other at {table[AGREEMENT].median():.2f}.{lacking(source, table)}",
+        "cross_screen",
+    )
 
 
 def verdict(pairs: pd.DataFrame, noun: str) -> tuple[str, str]:

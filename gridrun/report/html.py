@@ -12,25 +12,29 @@ from markupsafe import Markup
 
 from gridrun.analysis import Run
 from gridrun.errors import InputError
+from gridrun.report.baseline_figures import YARDSTICK
 from gridrun.report.cards import count
 from gridrun.report.drug_panels import drug_panels
 from gridrun.report.figures import FORMATS, SECTIONS, Figures
 from gridrun.report.findings import findings
 from gridrun.store.files import replacing
+from gridrun.store.location import Location, locate
 from gridrun.store.results import Results
 
 FILE = "report.html"
 MAX_PROBLEMS = 50
+# The drug table's further columns of r, each shown if some drug has it.
+FURTHER_R = {"within": "r in tissue", "external": "r, 2nd screen"}
 
 
 def write_report(
-    run: Run | Results | str | Path,
-    out: str | Path | None = None,
+    run: Run | Results | str | Location,
+    out: str | Location | None = None,
     *,
     export: str | Path | None = None,
     formats: tuple[str, ...] = FORMATS,
     loss: float = 0.05,
-) -> Path:
+) -> Location:
     """Write the report of a run, finished or not, and return its path.
 
     Parameters
@@ -43,17 +47,19 @@ def write_report(
         The share of cross-validation error that a smaller k may add and still count as enough.
     """
     figures = Figures(run, loss)
-    path = figures.run.folder / FILE if out is None else Path(out).expanduser()
+    path = figures.run.folder / FILE if out is None else locate(out)
     path = path / FILE if path.is_dir() else path
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(path, Path):
+            path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:
             if export is not None:
                 figures.export(export, formats)
             file.write(render(figures).encode())
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename or path}: {error.strerror}. Choose another place."
+            f"Cannot write {error.filename or path}: {error.strerror or error}. "
+            "Choose another place."
         ) from None
     return path
 
@@ -69,12 +75,21 @@ def render(figures: Figures) -> str:
     colours = {name: look.colour for name, look in figures.source.looks["reducer"].items()}
     drugs = drug_panels(figures.source)
     details = [key for key in ("targets", "pathway") if any(drug[key] for drug in drugs)]
+    further = {
+        key: name for key, name in FURTHER_R.items() if any(d[key] is not None for d in drugs)
+    }
     return environment.from_string((page / "report.html").read_text("utf-8")).render(
         run=run,
         simulated=_simulated(run),
         findings=findings(figures.source),
         sections=[(section, [figures[r.name] for r in section.recipes]) for section in SECTIONS],
-        data={"drugs": drugs, "details": details, "colours": colours},
+        data={
+            "drugs": drugs,
+            "details": details,
+            "colours": colours,
+            "further": further,
+            "yardstick": YARDSTICK,
+        },
         problems=_problems(run),
         max_problems=MAX_PROBLEMS,
         experiment=yaml.safe_dump(

@@ -169,10 +169,8 @@ def showcase(source: Source) -> Tabs:
     columns = ["trial_id", "drug_id", "model", "feature_class", "test_pearson"]
     lines = source.run.rows_of("predictions", ["cell_line", "observed", "predicted"], trials)
     top = analysis.top_features(source.run, trials, 5)
-
-    def draw(ax: Axes, table: pd.DataFrame) -> None:
-        plots.scatter(ax, table, "observed", "predicted", ("feature_class", CLASSES))
-        plots.diagonal(ax)
+    hue = ("feature_class", CLASSES)
+    draw = partial(plots.scatter, x="observed", y="predicted", hue=hue, square=True)
 
     def chart(pair: pd.DataFrame) -> Chart:
         leading = top.merge(pair[["drug_id"]].head(1)).groupby("model").feature.agg(", ".join)

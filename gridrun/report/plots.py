@@ -123,15 +123,26 @@ def rank_diagram(
 
 
 def scatter(
-    ax: Axes, table: pd.DataFrame, x: str, y: str, hue: Hue = None, names: str | None = None
+    ax: Axes,
+    table: pd.DataFrame,
+    x: str,
+    y: str,
+    hue: Hue = None,
+    names: str | None = None,
+    square: bool = False,
 ) -> None:
-    """With `names`, the table's first rows are labelled wherever there is room."""
+    """With `names`, the table's first rows are labelled wherever there is room.
+
+    With `square`, both axes have the same range, and the diagonal is drawn.
+    """
     size = 5.5 if len(table) < 60 else 4
     for look, rows in _split(ax, table, hue):
         rows = rows.drop_duplicates([x, y])
         ax.plot(rows[x], rows[y], look.marker, color=look.colour, ms=size, alpha=0.75, mew=0)
     ax.grid()
     ax.margins(0.08)
+    if square:
+        diagonal(ax)
     if names:
         _name_points(ax, table.dropna(subset=[x, y]).head(12), x, y, names)
 

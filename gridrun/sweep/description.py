@@ -48,11 +48,14 @@ def _describe_splits(folder: Location, plan: Plan) -> None:
 
 
 def _describe_baselines(folder: Location, plan: Plan) -> None:
-    """Add the baselines of the plan's drugs and repeats to those of earlier trials."""
+    """For the plan's drugs and repeats, and for those of earlier trials, which may gain one."""
     study, baselines = plan.study, Baselines(plan.study.panel)
-    rows = described(folder, "baselines").to_pylist() + [
+    rows = described(folder, "baselines").to_pylist()
+    pairs = {(row["drug_id"], row["repeat"]) for row in rows}
+    pairs |= {(key.drug_id, key.repeat) for key in plan.models}
+    rows += [
         {"drug_id": drug_id, "repeat": repeat, **row}
-        for drug_id, repeat in dict.fromkeys((key.drug_id, key.repeat) for key in plan.models)
+        for drug_id, repeat in sorted(pairs)
         for row in baselines.rows(drug_id, study.screen(drug_id, repeat))
     ]
     latest = {(row["drug_id"], row["repeat"], row["baseline"]): row for row in rows}.values()

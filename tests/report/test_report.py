@@ -13,7 +13,7 @@ import pytest
 import gridrun
 from gridrun import analysis
 from gridrun.report.figures import RECIPES, Figures
-from gridrun.report.findings import verdict
+from gridrun.report.findings import findings, verdict
 from tests.analysis.runs import demo_run
 from tests.support import GRID, run_in_process
 
@@ -94,11 +94,52 @@ def test_a_reader_can_search_for_a_drug_and_open_it(demo, browse, tmp_path):
     assert f"correlation, k = {best.k}: {best.test_mse:.4g}" in panels.text_content()
     top = results.features.query("drug_id == '3' and reducer == 'correlation' and rank == 1")
     assert top.feature.item() in panels.text_content()
+    beside = results.best_vs_baselines.query("drug_id == '3'").iloc[0]
+    row = page.locator(".drug").inner_text().split()
+    assert row[-2:] == [f"{beside.within_tissue_pearson:.2f}", f"{beside.external_pearson:.2f}"]
+    tissue_mean = panels.locator(".rivals tr", has_text="tissue mean").inner_text()
+    assert f"{beside.tissue_mean_mse / beside.training_mean_mse:.2f}" in tissue_mean
+    assert "A yardstick, not a model" in panels.inner_text()
     page.get_by_label("Learner", exact=True).select_option("boosting")
     assert panels.locator("polyline").count() == 4
 
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_findings_on_baselines_agree_with_the_view(demo):
+    view = gridrun.load(demo).best_vs_baselines
+    said = " ".join(" ".join(finding[:2]) for finding in findings(Figures(demo).source))
+    assert f"the tissue mean for {(view.test_mse < view.tissue_mean_mse).sum()} of 6" in said
+    assert f"has {(view.test_mse / view.general_sensitivity_mse).median():.0%} of its" in said
+    assert f"{view.within_tissue_pearson.median():.2f} within tissue" in said
+    assert f"On the second screen, the median r is {view.external_pearson.median():.2f}" in said
+    assert f"at {view.screen_agreement.median():.2f}. Left out: 1 drug without" in said
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_a_report_on_unseen_tissues_says_so_and_leaves_out_the_tissue_mean(all_data, tmp_path):
+    data = all_data | {"exclude_tissues": "sim_tissue_4"}
+    experiment = {"data": data, "grid": GRID, "split": {"by": "tissue", "folds": 2}}
+    figures = Figures(gridrun.run(experiment, tmp_path))
+    page = gridrun.write_report(figures.run).read_text()
+    for text in "without sim_tissue_4", "no model has seen", "Whole tissues were held out":
+        assert text in page
+    assert "beat the tissue mean" not in page
+    shown = figures["baselines"].charts["Across drugs"].table
+    assert set(shown.predictor) == {"best_model", "general_sensitivity"}
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_coefficients_are_told_from_shares_even_when_none_is_negative(data, simulation, tmp_path):
+    ranked = simulation.expression.corrwith(simulation.ln_ic50["1"]).nlargest(2)
+    reducers = {"gene_list": {"genes": list(ranked.index)}}
+    learners = ["ridge", {"random_forest": {"trees": 10}}]
+    grid = {"drugs": 1, "reducers": reducers, "k": 2, "learners": learners}
+    run = analysis.Run(gridrun.run({"data": data, "grid": grid}, tmp_path))
+    top = analysis.top_features(run, run.trials)
+    assert (top.importance > 0).all()
+    assert set(top.model[top.signed]) == {"gene_list + ridge"}
 
 
 def test_names_like_markup_stay_text_in_the_page(hostile, browse):
@@ -108,7 +149,7 @@ def test_names_like_markup_stay_text_in_the_page(hostile, browse):
     assert GENE in page.locator(".panels").text_content()
     assert page.locator("b, img[src=x]").count() == 0
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.locator(".drugs th").count() == page.locator(".drug td").count()
+    assert page.locator(".drugs thead th").count() == page.locator(".drug td").count()
     assert page.title() == "run: gridrun report"
 
 
@@ -131,6 +172,9 @@ def test_one_trial_gives_a_report_and_exports_that_say_what_is_missing(cli, data
     assert (status, out) == (0, f"{folder / 'report.html'}\n")
     page = (folder / "report.html").read_text()
     assert "two values in grid.k" in page
+    assert "Tissue is unknown" in page
+    assert "Set data.tissues" in page
+    assert "set data.external_response" in page
     assert "above the 75 features" in page
     starts = {"svg": b"<?xml", "pdf": b"%PDF", "png": b"\x89PNG", "csv": b"reducer,n_fits"}
     for suffix, start in starts.items():

@@ -1,7 +1,7 @@
 "use strict";
 // Names from the data enter the page only as text nodes, never as markup.
 
-const { drugs, details, colours } = JSON.parse(document.getElementById("data").textContent);
+const { drugs, details, colours, further, yardstick } = JSON.parse(document.getElementById("data").textContent);
 const [BLUE, ORANGE, GREY, FAINT] = ["#0072B2", "#E69F00", "#8b94a3", "#e6e9ee"];
 const SYMBOLS = ["●", "■", "▲", "◆", "▼", "✚", "✖", "★"];
 const [WIDTH, HEIGHT] = [360, 250];
@@ -133,10 +133,22 @@ function genePanel({ genes }) {
   });
   const meaning = genes.signed
     ? "Standardised coefficients: plus goes with resistance, minus with sensitivity."
-    : "Shares of the impurity gain.";
+    : "Shares of the model's total importance; for trees, of the impurity gain.";
   return [
     note(`${genes.model}. ${meaning}`),
     svg("svg", { viewBox: `0 0 ${WIDTH} ${step * rows.length}`, "aria-label": "Top genes" }, rows),
+  ];
+}
+
+function baselinePanel({ rivals }) {
+  const columns = Object.entries({ ratio: "Error", r: "r", ...further });
+  const row = (tag, first, rest) =>
+    html("tr", {}, html(tag, {}, first), rest.map((content) => html(tag, { class: "number" }, content)));
+  return [
+    html("table", { class: "rivals" },
+      row("th", "", columns.map(([, name]) => name)),
+      rivals.map((rival) => row("td", rival.name, columns.map(([key]) => fixed(rival[key]))))),
+    rivals.some(({ name }) => name.endsWith("*")) ? note(yardstick) : [],
   ];
 }
 
@@ -150,7 +162,8 @@ function drugRow(drug) {
     details.map((key) => cell("wide", drug[key])),
     cell("", model, drug.unfinished ? [" ", html("small", {}, "so far")] : []),
     cell("number wide", drug.features.toLocaleString("en")), cell("number", fixed(drug.ratio)),
-    cell(drug.significant ? "number" : "number weak", fixed(drug.r)));
+    cell(drug.significant ? "number" : "number weak", fixed(drug.r)),
+    Object.keys(further).map((key) => cell("number wide", fixed(drug[key]))));
   let opened = null;
   row.onclick = () => {
     opener.setAttribute("aria-expanded", !opened);
@@ -159,7 +172,12 @@ function drugRow(drug) {
       opened = null;
       return;
     }
-    const panels = { "Error against k": curvePanel, "Predicted against observed": predictionPanel, "Top genes": genePanel };
+    const panels = {
+      "Error against k": curvePanel,
+      "Predicted against observed": predictionPanel,
+      "Top genes": genePanel,
+      ...(drug.rivals.length > 1 && { "Beside the baselines": baselinePanel }),
+    };
     const parts = Object.entries(panels).map(([title, make]) => html("div", {}, html("h4", {}, title), make(drug)));
     opened = html("tr", {}, html("td", { colspan: row.cells.length }, html("div", { class: "panels" }, parts)));
     row.after(opened);
