@@ -2,16 +2,20 @@
 
 Run `python -m benchmarks.loading` on idle cores, with OMP_NUM_THREADS unset: it limits pyarrow's
 threads. Ten times the size needs 5 GB of scratch space and 10 GB of memory; `--sizes 1` omits it.
-Each run is a new process, timed after its imports.
+Each run is a new process, timed after its imports. A first load is all of `load_panel`, writing
+the cache included. Ten times the size is run once, as plain text only.
 """
 
 import argparse
+import gzip
 import io
 import os
 import resource
 import shutil
 import tempfile
 import time
+import zipfile
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -27,6 +31,7 @@ from gridrun.data.spec import DataSpec
 
 N_GENES, N_LINES = 17_737, 1_018
 LINES = range(900_001, 900_001 + N_LINES)
+N_SCREENED = 941  # About as many as GDSC1 and GDSC2 cover.
 
 
 def write_screen(folder: Path, size: int) -> DataSpec:
@@ -39,14 +44,25 @@ def write_screen(folder: Path, size: int) -> DataSpec:
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     pyarrow.csv.write_csv(pa.table(columns), body, options)
     response, expression = folder / "response.csv", folder / "expression.txt"
-    response.write_text("COSMIC_ID,DRUG_ID,LN_IC50\n" + "".join(f"{n},1,0.5\n" for n in LINES))
+    screened = np.random.default_rng(0).choice(LINES, N_SCREENED, replace=False)
+    response.write_text("COSMIC_ID,DRUG_ID,LN_IC50\n" + "".join(f"{n},1,0.5\n" for n in screened))
     with expression.open("wb") as file:
         file.write("\t".join(columns).encode() + b"\n")
         for copy in range(size):
             file.write(body.getvalue().replace(b"GENE", b"GEN%c" % (ord("A") + copy)))
-        os.fsync(file.fileno())  # So that writing it out does not compete with the runs.
-    time.sleep(cache.SETTLED_SECONDS)
     return DataSpec(expression=expression, response=response)
+
+
+def pack(spec: DataSpec, suffix: str) -> DataSpec:
+    """The same screen with its matrix compressed, at the level that is quickest to write."""
+    plain, packed = Path(spec.expression), Path(f"{spec.expression}{suffix}")
+    if suffix == ".zip":
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.write(plain, plain.name)
+    else:
+        with plain.open("rb") as source, gzip.open(packed, "wb", compresslevel=1) as target:
+            shutil.copyfileobj(source, target)
+    return spec.model_copy(update={"expression": packed})
 
 
 def pandas_defaults(spec: DataSpec) -> None:
@@ -70,6 +86,7 @@ WORK = {
     "later load": load_panel,
     "later load and a sum": load_and_sum,
 }
+MAIN_WORK = ("pandas.read_csv", "first load")
 
 
 def measure(name: str, spec: DataSpec) -> dict[str, float]:
@@ -80,6 +97,7 @@ def measure(name: str, spec: DataSpec) -> dict[str, float]:
         "wall, s": wall,
         "user, s": after.ru_utime - before.ru_utime,
         "system, s": after.ru_stime - before.ru_stime,
+        "page faults": after.ru_minflt - before.ru_minflt,
         "added peak, MiB": (after.ru_maxrss - before.ru_maxrss) / 1024,
     }
 
@@ -89,31 +107,44 @@ def in_new_process(work, *arguments):
         return pool.submit(work, *arguments).result()
 
 
-def compare(size: int, repeats: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["GRIDRUN_CACHE"] = str(Path(folder, "cache"))
-        spec = in_new_process(write_screen, Path(folder), size)
-        megabytes = Path(spec.expression).stat().st_size / 1e6
-        runs = []
-        for _ in range(repeats):
-            shutil.rmtree(cache.cache_folder(), ignore_errors=True)
-            runs += [{"work": name} | in_new_process(measure, name, spec) for name in WORK]
+def compare(spec: DataSpec, names: Sequence[str], repeats: int) -> None:
+    os.sync()  # So that writing the file out does not compete with the runs.
+    time.sleep(cache.SETTLED_SECONDS)
+    runs = []
+    for _ in range(repeats):
+        runs += [{"work": name} | in_new_process(measure, name, spec) for name in names]
+        shutil.rmtree(cache.cache_folder())
     by_work = pd.DataFrame(runs).groupby("work", sort=False)
     table = by_work.median()
     table.insert(1, "least wall, s", by_work["wall, s"].min())
     table["speed against pandas"] = table["wall, s"]["pandas.read_csv"] / table["wall, s"]
-    print(f"{size * N_GENES:,} x {N_LINES:,}, {megabytes:,.0f} MB: medians of {repeats} runs")
+    path = Path(spec.expression)
+    print(f"{path.name}, {path.stat().st_size / 1e6:,.0f} MB: medians of {repeats} runs")
     print(table.to_string(float_format="{:,.3f}".format, index_names=False), end="\n\n")
+
+
+def compare_at(size: int, repeats: int) -> None:
+    print(f"{size * N_GENES:,} genes x {N_LINES:,} lines, {N_SCREENED} of them with responses\n")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GRIDRUN_CACHE"] = str(Path(folder, "cache"))
+        spec = in_new_process(write_screen, Path(folder), size)
+        if size > 1:
+            compare(spec, [*MAIN_WORK, "later load and a sum"], 1)
+            return
+        compare(spec, list(WORK), repeats)
+        for suffix in ".gz", ".zip":
+            compare(pack(spec, suffix), MAIN_WORK, min(repeats, 3))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10])
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # As the command does.
     print(f"pandas {pd.__version__}, pyarrow {pa.__version__} on {pa.cpu_count()} threads\n")
     for size in arguments.sizes:
-        compare(size, arguments.repeats)
+        compare_at(size, arguments.repeats)
 
 
 if __name__ == "__main__":
