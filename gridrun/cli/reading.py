@@ -1,18 +1,19 @@
-"""Commands that read a run folder. None of them needs Ray."""
+"""Commands that read a run folder. Only through a cluster do they need Ray."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import gridrun
 from gridrun.cli.output import Format, show
+from gridrun.cli.remote import Cluster, JobServer, remote_run
 from gridrun.errors import resume_command
 
 if TYPE_CHECKING:
     from gridrun.store.results import Results, Status
+    from gridrun.sweep.cluster.remote import RemoteRun
 
-RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="The run folder.")]
+RunFolder = Annotated[str, typer.Argument(metavar="DIR", help="The run folder, or its s3:// URL.")]
 
 PROBLEMS = """
     SELECT kind, count(*) AS trials, min(trial_id) AS "such as", left(message, 200) AS message
@@ -21,16 +22,21 @@ PROBLEMS = """
 """
 
 
-def status(folder: RunFolder) -> None:
+def status(folder: RunFolder, cluster: Cluster = None, address: JobServer = None) -> None:
     """Say how far a run has come, and why trials failed or were skipped."""
-    results = gridrun.load(folder)
+    results = _open(folder, cluster, address)
     now = results.status()
     print(summary(now))
     if now.failed or now.skipped:
         print()
         show_query(results, PROBLEMS)
     if not now.running and (now.remaining or now.failed):
-        print(f"\nGo on with: {resume_command(folder)}")
+        command = (
+            resume_command(folder)
+            if isinstance(results, gridrun.Results)
+            else results.command("resume")
+        )
+        print(f"\nGo on with: {command}")
 
 
 def query(
@@ -39,9 +45,11 @@ def query(
         str | None, typer.Argument(metavar="[SQL]", help="DuckDB SQL. Without it, list the tables.")
     ] = None,
     format_: Annotated[Format, typer.Option("--format")] = Format.table,
+    cluster: Cluster = None,
+    address: JobServer = None,
 ) -> None:
     """Run SQL over a run's tables, during a sweep or after it."""
-    results = gridrun.load(folder)
+    results = _open(folder, cluster, address)
     if sql is None:
         listing = [(name, ", ".join(columns)) for name, columns in results.columns().items()]
         show(("table", "columns"), listing, format_)
@@ -49,7 +57,13 @@ def query(
         show_query(results, sql, format_)
 
 
-def show_query(results: "Results", sql: str, format_: Format = Format.table) -> None:
+def _open(folder: str, cluster: str | None, address: str | None) -> "Results | RemoteRun":
+    if cluster is None and address is None:
+        return gridrun.load(folder)
+    return remote_run(folder, cluster, address)
+
+
+def show_query(results: "Results | RemoteRun", sql: str, format_: Format = Format.table) -> None:
     show(*results.rows(sql), format_)
 
 

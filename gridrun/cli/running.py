@@ -10,12 +10,14 @@ import typer
 import gridrun
 from gridrun.cli.output import FAILED, INTERRUPTED, say, show
 from gridrun.cli.reading import RunFolder, summary
+from gridrun.cli.remote import Cluster, remote_run, show_next_steps
 from gridrun.data.findings import count
-from gridrun.errors import name_some, resume_command, user_path
+from gridrun.errors import InputError, name_some, resume_command
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gridrun.store.location import Location
     from gridrun.store.results import Results
 
 ExperimentFile = Annotated[Path, typer.Argument(metavar="EXP.yaml", help="The experiment file.")]
@@ -24,13 +26,22 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in split.seed=1."),
 ]
 Out = Annotated[
-    str | None, typer.Option(metavar="DIR", help="The run folder. [default: runs/NAME]")
+    str | None,
+    typer.Option(metavar="DIR", help="The run folder, or its s3:// URL. [default: runs/NAME]"),
 ]
 Cpus = Annotated[int | None, typer.Option(metavar="N", help="Trials at once. [default: all CPUs]")]
 Address = Annotated[
     str | None, typer.Option(metavar="RAY", help="A Ray cluster to use: HOST:PORT, or auto.")
 ]
+AnyAddress = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RAY",
+        help="A Ray cluster to join (HOST:PORT, or auto), or a job server (http://HOST:8265).",
+    ),
+]
 
+JOB_SERVER = ("http://", "https://")
 SHOWN_ROWS = 20
 # Within each repeat: one repeat's test lines are training lines in another.
 BEST = """
@@ -46,11 +57,12 @@ BEST = """
 
 def demo(out: Out = None, cpus: Cpus = None) -> None:
     """Sweep a simulated panel with planted marker genes. Needs no data or network."""
+    from gridrun.store.location import locate
     from gridrun.sweep.demo import FOLDER, RECOVERED, simulation
 
     say("The data is simulated: these drugs, genes and cell lines are not real.")
-    folder = user_path(out or FOLDER)
-    results = _sweep(lambda: gridrun.demo(folder, cpus=cpus), folder)
+    folder = out or FOLDER
+    results = _sweep(lambda: gridrun.demo(folder, cpus=cpus), locate(folder))
     markers = simulation().markers
     print("\nMarker genes planted in the simulated data, and the top genes by correlation:")
     _, found = results.rows(RECOVERED)
@@ -75,6 +87,8 @@ def run(
     """Run an experiment. On an existing run folder, run only the trials that it lacks."""
     from gridrun.sweep.api import run_folder
 
+    if address and address.startswith(JOB_SERVER):
+        raise InputError(f"{address} is a job server. Use `gridrun submit`, or give HOST:PORT.")
     folder, changes = run_folder(experiment, out), overrides or []
     if dry_run:
         _show_plan(gridrun.dry_run(experiment, folder, overrides=changes))
@@ -85,12 +99,21 @@ def run(
         )
 
 
-def resume(folder: RunFolder, cpus: Cpus = None, address: Address = None) -> None:
+def resume(
+    folder: RunFolder, cpus: Cpus = None, address: AnyAddress = None, cluster: Cluster = None
+) -> None:
     """Finish an interrupted run, and retry its failed trials. Needs only the folder."""
-    _sweep(lambda: gridrun.resume(folder, cpus=cpus, address=address), folder)
+    from gridrun.store.location import locate
+
+    if cluster is not None or (address and address.startswith(JOB_SERVER)):
+        remote = remote_run(folder, cluster, address)
+        remote.resume(cpus=cpus)
+        show_next_steps(remote)
+    else:
+        _sweep(lambda: gridrun.resume(folder, cpus=cpus, address=address), locate(folder))
 
 
-def _sweep(work: Callable[[], "Results"], folder: Path) -> "Results":
+def _sweep(work: Callable[[], "Results"], folder: "Location") -> "Results":
     from gridrun.store.manifest import FILE
 
     try:
