@@ -1,15 +1,17 @@
 """The torch methods on GDSC2, in CPU seconds on one core.
 
-    python -m benchmarks.networks [batching] [trials] [autoencoder] [multi_omics]
+    python -m benchmarks.networks [batching] [seeds] [trials] [autoencoder] [multi_omics]
 
 batching     The 5 folds x 12 networks of a trial, batched and one at a time in plain torch. The
              paper's recipe gets one drug and one seed, and its error varies much with the seed.
+seeds        That recipe's error over many seeds. A batched run's networks share one seed, while
+             each plain one draws its own, so the batched runs scatter more.
 trials       A whole trial, the refit included, with the defaults and with the paper's recipe.
 autoencoder  One fit for each recipe and k, scored by ridge regression for every large drug.
 multi_omics  One fit to expression and mutations for each recipe, scored on every large drug.
 
 An error is the MSE of held-out lines over that of the fitting lines' mean, averaged over drugs.
-The paper's recipes take nearly all of the time, which is about 12 minutes.
+The paper's recipes take nearly all of the time, which is about 20 minutes.
 """
 
 import copy
@@ -45,6 +47,7 @@ SPACE: Params = NeuralNet.default_space(Problem(n_features=1, response_sd=1, exh
 GRID = [dict(zip(SPACE, values, strict=True)) for values in itertools.product(*SPACE.values())]
 RECIPES: dict[str, Params] = {"default": {}, "paper": neural_net.PAPER_RECIPE}
 LARGE_DRUG = 600
+BATCHED_SEEDS, PLAIN_SEEDS = 30, 5
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -137,6 +140,20 @@ def batching() -> pd.DataFrame:
     return table.assign(speed_up=table.plain_seconds / table.batched_seconds)
 
 
+def seeds() -> pd.DataFrame:
+    rows = []
+    for k in (1, 5, 25):
+        folds = real_folds(*CASES[0], k)[:5]
+        for method, n_seeds in ((one_at_a_time, PLAIN_SEEDS), (batched, BATCHED_SEEDS)):
+            for seed in range(n_seeds):
+                torch.manual_seed(seed)
+                options = RECIPES["paper"] | {"random_state": seed}
+                predictions, seconds = timed(method, options, [fold for fold, _ in folds])
+                rows.append((k, method.__name__, cv_errors(predictions, folds).mean(), seconds))
+    runs = pd.DataFrame(rows, columns=["k", "method", "error", "seconds"]).groupby(["k", "method"])
+    return runs.error.agg(["mean", "sem", "min", "max"]).assign(seconds=runs.seconds.mean())
+
+
 def trial(options: Params, folds: Sequence[tuple[Fold, Floats]]) -> dict[str, float]:
     *inner, (final, y_test) = folds
     errors = cv_errors(batched(options, [fold for fold, _ in inner]), inner)
@@ -224,6 +241,7 @@ def multi_omics() -> pd.DataFrame:
 def main() -> None:
     parts = {
         "batching": batching,
+        "seeds": seeds,
         "trials": trials,
         "autoencoder": autoencoders,
         "multi_omics": multi_omics,
