@@ -68,6 +68,9 @@ class Search:
             study.enqueue_trial(positions)
 
         distributions = {name: _distribution(dimension) for name, dimension in outer.items()}
+        # With pruning, the costly last stage is kept for the one candidate that wins the others.
+        last = scorer.stages - 1
+        stages = range(last) if self.method == "tpe" and last else range(last, last + 1)
         candidates: list[Candidate] = []
         for batch_size in [n_at_once] + [1] * (n_trials - n_at_once):
             batch = []
@@ -79,10 +82,16 @@ class Search:
                     continue
                 candidates.append(Candidate(params))
                 batch.append((trial, candidates[-1]))
-            self._race(
-                study, batch, scorer, score, prune=self.method == "tpe" and n_trials > HALVING_RATE
-            )
+            self._race(study, batch, scorer, score, stages)
+        if last not in stages:
+            winner = min((c for c in candidates if not c.pruned), key=self._error)
+            for candidate in candidates:
+                candidate.pruned = candidate is not winner
+            _advance([winner], scorer, score, last)
         return candidates
+
+    def _error(self, candidate: Candidate) -> float:
+        return float(candidate.scores[self.metric].min())
 
     def _planned(self, outer: Space, n_trials: int, seed: int) -> list[Params]:
         """The trials that are known beforehand, as positions in each dimension."""
@@ -102,28 +111,30 @@ class Search:
         running: Sequence[tuple[optuna.Trial, Candidate]],
         scorer: Scorer,
         score: Callable[[HeldOut], Scores],
-        prune: bool,
+        stages: range,
     ) -> None:
-        """Take candidates through the scorer's stages together, dropping the poor ones."""
-        last = scorer.stages - 1
-        for stage in range(0 if prune else last, last + 1):
+        """Take candidates through `stages` together, dropping the poor ones."""
+        for stage in stages:
             if not running:
                 return
-            results = scorer.predict([candidate.params for _, candidate in running], stage)
-            ranked = []
-            for (trial, candidate), held_out in zip(running, results, strict=True):
-                candidate.scores = score(held_out)
-                candidate.seconds += held_out.seconds
-                ranked.append((float(candidate.scores[self.metric].min()), trial, candidate))
-            running = []
+            _advance([candidate for _, candidate in running], scorer, score, stage)
             # The pruner compares a trial with earlier ones, so of one batch only the best goes on.
-            for value, trial, candidate in sorted(ranked, key=lambda entry: entry[0]):
-                if stage == last:
-                    study.tell(trial, value)
-                    continue
-                trial.report(value, HALVING_RATE**stage)
-                running.append((trial, candidate))
-            running = _survivors(study, running)
+            running = sorted(running, key=lambda entry: self._error(entry[1]))
+            if stage != stages[-1]:
+                for trial, candidate in running:
+                    trial.report(self._error(candidate), HALVING_RATE**stage)
+                running = _survivors(study, running)
+        for trial, candidate in running:
+            study.tell(trial, self._error(candidate))
+
+
+def _advance(
+    candidates: Sequence[Candidate], scorer: Scorer, score: Callable[[HeldOut], Scores], stage: int
+) -> None:
+    results = scorer.predict([candidate.params for candidate in candidates], stage)
+    for candidate, held_out in zip(candidates, results, strict=True):
+        candidate.scores = score(held_out)
+        candidate.seconds += held_out.seconds
 
 
 def _survivors(

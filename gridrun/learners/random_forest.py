@@ -163,7 +163,7 @@ class ForestScorer(Scorer):
             if forest is None or forest.n_trees > forest.due(stage).stop:
                 forest = self._forests[key] = self._start(candidate)
             alike.setdefault((forest.rules, forest.due(stage)), []).append(key)
-        results = {}
+        results: dict[frozenset[object], HeldOut] = {}
         for (rules, trees), group in alike.items():
             started = time.perf_counter()
             self._grow([self._forests[key] for key in group], rules, trees)

@@ -63,3 +63,13 @@ def test_tpe_prunes_poor_candidates_and_completes_the_best():
     found = search("tpe", {"a": tuple(range(12))}, scorer)
     assert [c.params["a"] for c in found if not c.pruned] == [7]
     assert [sum(stage == s for _, stage in scorer.asked) for s in range(3)] == [12, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_the_best_of_tpes_candidates_reaches_the_last_stage(seed):
+    scorer = Bowl(stages=3)
+    found = search("tpe", {"a": Range(0, 100)}, scorer, trials=30, seed=seed)
+    best = min(found, key=lambda candidate: abs(candidate.params["a"] - 7))
+    assert sum(stage == 1 for _, stage in scorer.asked) > 1
+    assert [a for a, stage in scorer.asked if stage == 2] == [best.params["a"]]
+    assert [c for c in found if not c.pruned] == [best]
