@@ -74,7 +74,9 @@ class Boosting(Learner):
 
     @classmethod
     def default_space(cls, problem: Problem) -> Space:
-        return {"splits": tuple(range(1, 6)), "trees": tuple(range(1, 21))}
+        # Two sizes of tree predict as well as the grid's five.
+        splits = tuple(range(1, 6)) if problem.exhaustive else (2, 4)
+        return {"splits": splits, "trees": tuple(range(1, 21))}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_options(self)

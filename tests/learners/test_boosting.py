@@ -103,3 +103,9 @@ def test_bad_option_is_named(option):
 def test_default_space_is_the_published_grid():
     space = Boosting.default_space(Problem(50, 1.0, exhaustive=True))
     assert space == {"splits": (1, 2, 3, 4, 5), "trees": tuple(range(1, 21))}
+
+
+def test_the_default_search_tries_a_part_of_that_grid():
+    grid, default = (Boosting.default_space(Problem(50, 1.0, every)) for every in (True, False))
+    assert set(default["splits"]) < set(grid["splits"])
+    assert default["trees"] == grid["trees"]
