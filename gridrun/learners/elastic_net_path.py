@@ -24,6 +24,8 @@ MAX_GRAM_COLUMNS = 1000
 # A penalty this far below the last is reached through rough solutions in between.
 WIDEST_STEP = 2.5
 ROUGH_LIMIT = 0.03
+# Correlations up to this are rounding, as between principal components.
+UNCORRELATED = 1e-11
 
 
 def standardise(X: Floats) -> tuple[Floats, Floats, Floats]:
@@ -79,6 +81,9 @@ class PathSolver:
         n, k = self.Z.shape
         if self.largest_l1 == 0:
             return np.zeros((len(penalties), k))
+        if k <= n and self._uncorrelated:
+            penalty = np.array(penalties, dtype=np.float64)[:, np.newaxis]
+            return _soft_threshold(self.covariance, penalty * l1_weight) / (1 + penalty * l2_weight)
         if l1_weight == 0:
             return self._ridge(l2_weight * np.array(penalties, dtype=np.float64))
         steps, wanted = self._schedule(penalties, l1_weight, l2_weight, tol)
@@ -100,6 +105,12 @@ class PathSolver:
     @cached_property
     def _grams(self) -> tuple[Floats, Singles]:
         return _grams(self.Z)
+
+    @cached_property
+    def _uncorrelated(self) -> bool:
+        """Whether each coefficient can be solved for alone."""
+        large = np.abs(self._grams[1]) > UNCORRELATED
+        return np.count_nonzero(large) == np.count_nonzero(large.diagonal())
 
     def _schedule(
         self, penalties: Sequence[float], l1_weight: float, l2_weight: float, tol: float
@@ -177,7 +188,7 @@ class PathSolver:
 
         def evaluate(residual: Floats) -> tuple[Floats, Floats, float]:
             slope = residual @ self.Z / n
-            coef = (slope - slope.clip(-l1, l1)) / l2
+            coef = _soft_threshold(slope, l1) / l2
             return coef, slope, float(np.mean((residual - self.y) ** 2) + l2 * coef @ coef)
 
         residual = self.y - self.Z @ start
@@ -194,6 +205,10 @@ class PathSolver:
             residual += direction
             coef, slope, value = tried
         return coef, slope, False
+
+
+def _soft_threshold(values: Floats, limit: Floats | float) -> Floats:
+    return values - values.clip(-limit, limit)
 
 
 def _grams(Z: Floats) -> tuple[Floats, Singles]:

@@ -19,6 +19,7 @@ SHAPES = {
     "one": (40, 1),
     "tall": (80, 12),
     "binary": (80, 12),
+    "components": (80, 12),
     "wide": (30, 90),
     "huge": (25, 1200),
 }
@@ -29,6 +30,8 @@ def simulate(kind):
     rng = np.random.default_rng(0)
     n, k = SHAPES[kind]
     X = rng.normal(size=(n, k)) + rng.normal(size=(n, 1))
+    if kind == "components":
+        X = 9 * np.linalg.svd(X - X.mean(axis=0), full_matrices=False).U
     X = (X > 1).astype(float) if kind == "binary" else X * rng.uniform(0.5, 3, k) + 5
     y = 2 * X[:, :3].sum(axis=1) + rng.normal(size=n) + 7
     X.flags.writeable = y.flags.writeable = False
