@@ -1,9 +1,7 @@
-"""What the benchmarks share: the real data as folds, CPU timing, and calling R."""
+"""What the benchmarks share: the real data as folds, and CPU timing."""
 
 import os
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import cache
@@ -42,7 +40,7 @@ def gdsc2_files() -> dict[str, str]:
 
 @cache
 def _gdsc2() -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
-    panel = load_panel(DataSpec(**gdsc2_files()), real_data() / "reference/split.csv")
+    panel = load_panel(DataSpec.model_validate(gdsc2_files()), real_data() / "reference/split.csv")
     responses = pd.DataFrame(panel.responses.T, columns=panel.drug_ids)
     return panel.matrix, responses, np.array(panel.annotations["split"])
 
@@ -76,13 +74,3 @@ def cpu_seconds(work: Callable[[], Any], repeats: int = 1) -> float:
         work()
         times.append(time.process_time() - started)
     return min(times)
-
-
-def run_r(script: str, tables: dict[str, np.ndarray], *arguments: object) -> pd.DataFrame:
-    """Run benchmarks/`script` in a folder with each table as NAME.csv, and read its result.csv."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, table in tables.items():
-            np.savetxt(Path(folder, f"{name}.csv"), table, delimiter=",")
-        command = ["Rscript", str(Path(__file__).with_name(script)), *map(str, arguments)]
-        subprocess.run(command, cwd=folder, env=os.environ | ONE_THREAD, check=True)
-        return pd.read_csv(Path(folder, "result.csv"))
