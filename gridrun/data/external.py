@@ -64,11 +64,11 @@ def _match_drugs(screen: Screen, second: Screen, source: Input) -> dict[str, str
     ours, theirs, findings = _names(screen), _names(second), source.findings
     given = _given_pairs(source, ours, theirs)
     shared = [drug for drug in ours if drug in theirs and drug not in given]
-    named = [drug for drug in shared if ours[drug] and theirs[drug]]
-    agreeing = [drug for drug in named if _fold(ours[drug]) == _fold(theirs[drug])]
-    colliding = [drug for drug in named if drug not in agreeing]
+    agreeing = [d for d in shared if ours[d] and _fold(ours[d]) == _fold(theirs[d])]
+    rest = [drug for drug in shared if drug not in agreeing]
+    colliding = [d for d in rest if {ours[d], theirs[d]}.isdisjoint({"", d})]
     # Where most ids that can be checked collide, the others are no better.
-    unchecked = [d for d in shared if d not in named] if len(colliding) <= len(agreeing) else []
+    unchecked = [d for d in rest if d not in colliding] if len(colliding) <= len(agreeing) else []
     matched = given | {drug: drug for drug in (*agreeing, *unchecked)}
 
     by_name: dict[str, list[str]] = {}

@@ -1,7 +1,7 @@
 """The user's own lists of genes, in the order written."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from gridrun.data.table import Table, fold_header
 from gridrun.errors import InputError, name_some
 
 _BINARY = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"}
+_ENDINGS = re.compile(r"(?i)\.[a-z]+(\.(gz|bz2|xz|zip))?$")
 _CELL = re.compile(r"[^\t,;|]+")
 _WORD = re.compile(r"[^\s,;|]+")
 
@@ -39,14 +40,7 @@ def read_gene_lists(
     else:
         table = None if suffixes & _BINARY else _bare_list(source)
         table = table or source.table(gene_headers(source.spec))
-        columns = {
-            column
-            for column, name in enumerate(table.header)
-            if any(spelt(cell) in measured for cell in (name, *table.text(column)))
-        }
-        own = _table_lists(
-            table, source, columns, {n for n in table.header if spelt(n) in measured}
-        )
+        own = _table_lists(table, source, lambda cell: spelt(cell) in measured)
     own = {name: list(dict.fromkeys(map(spelt, filter(None, own[name])))) for name in own}
     for name, genes in own.items():
         if lists.setdefault(name, genes) != genes:
@@ -60,7 +54,10 @@ def _bare_list(source: Input) -> Table | None:
     """A text file with a gene on each line, or all on one line. None for a table."""
     texts = (line.partition("#")[0] for line in read_text(source.path).splitlines())
     lines = {number: text for number, text in enumerate(texts, start=1) if _WORD.search(text)}
-    if len(lines) > 1 and 2 * sum(len(_WORD.findall(t)) > 1 for t in lines.values()) > len(lines):
+    # One line with several cells may be a title, and so may a few with several words.
+    n_rows = sum(sum(bool(cell.strip()) for cell in _CELL.findall(t)) > 1 for t in lines.values())
+    n_phrases = sum(len(_WORD.findall(text)) > 1 for text in lines.values())
+    if n_rows > 1 or n_phrases > max(1, len(lines) / 2):
         return None
     # Among several lines, one with spaces is a title, whose words are no part of the list.
     pattern = _CELL if len(lines) > 1 else _WORD
@@ -69,28 +66,29 @@ def _bare_list(source: Input) -> Table | None:
     start = next((i + 1 for i, (_, cell) in enumerate(cells) if fold_header(cell) in headers), 0)
     if not cells[start:]:
         raise InputError(f"{source.path} names no gene. Write one on each line.")
+    titles = (cell for _, cell in cells[: max(0, start - 1)])
+    source.findings.name("ignored {} before the header", "cell", titles)
     rows, genes = zip(*cells[start:], strict=True)
     return Table(source.path, ["gene"], [pa.chunked_array([genes])], np.array(rows))
 
 
 def _table_lists(
-    table: Table, source: Input, with_genes: Set[int], gene_headed: Set[str]
+    table: Table, source: Input, is_gene: Callable[[str], bool]
 ) -> dict[str, list[str]]:
-    """The column under a header such as `gene`, or else each column `with_genes` as a list.
-
-    `gene_headed` are the headers that are genes themselves.
-    """
-    name = source.path.name.partition(".")[0]
+    """The column under a header such as `gene`, or else each column with genes as a list."""
+    name = _ENDINGS.sub("", source.path.name)
     if (column := table.find(gene_headers(source.spec))) is not None:
         return {name: gene_names(table, column)}
-    columns = sorted(with_genes) or [0]
-    if len(columns) == 1:
-        first = table.header[columns[0]]
-        if first not in gene_headed:
-            source.findings.say(f"took {first!r} as a header")
-        return {name: [first] * (first in gene_headed) + gene_names(table, columns[0])}
+    cells = ([header, *table.text(column)] for column, header in enumerate(table.header))
+    columns = [column for column, own in enumerate(cells) if any(map(is_gene, own))] or [0]
     headers = [table.header[column] for column in columns]
-    if gene_headed or len(set(headers) - {""}) < len(headers):
+    if len(columns) == 1:
+        genes = gene_names(table, columns[0])
+        if is_gene(headers[0]):
+            return {name: [*headers, *genes]}
+        source.findings.say(f"took {headers[0]!r} as a header")
+        return {name: genes}
+    if any(map(is_gene, headers)) or len(set(headers) - {""}) < len(headers):
         raise InputError(
             f"{source.path} has genes in {len(columns)} columns ({name_some(headers, 3)}), so "
             "their order is unclear. Write one gene on each line, or head each list with a name."

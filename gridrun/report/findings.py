@@ -142,7 +142,8 @@ def verdict(pairs: pd.DataFrame, noun: str) -> tuple[str, str]:
 def _leader(source: Source, factor: str) -> Finding:
     found = source.compare(factor)
     second = found.differences.iloc[0]
-    headline, reason = verdict(found.differences, NOUNS[factor])
+    among = f" of the {len(found.methods)} compared" if found.left_out else ""
+    headline, reason = verdict(found.differences, NOUNS[factor] + among)
     detail = (
         f"Of {len(found.methods)} compared, {second.method} has the lowest mean error. It beats "
         f"{second.other} for {second.n_better:,} of {count(second.n_drugs, 'drug')}, and on "

@@ -43,9 +43,9 @@ def test_an_id_that_is_another_drugs_is_not_trusted(match):
 
 
 def test_ids_without_names_match_and_the_note_says_so(match):
-    pairs, note = match(["1,Abc", "2,Xyz"], ["2,", "5,"])
-    assert pairs == {"2": "2"}
-    assert "on id alone" in note
+    pairs, note = match(["1,Abc", "2,Xyz", "BRD-7,Third"], ["2,", "5,", "BRD-7,"])
+    assert pairs == {"2": "2", "BRD-7": "BRD-7"}
+    assert "2 drugs on id alone" in note
 
 
 def test_a_name_with_several_ids_is_left_out_until_the_user_picks_one(match):

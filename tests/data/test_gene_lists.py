@@ -48,6 +48,15 @@ def test_a_file_may_hold_several_lists(lists, name, text):
     assert lists(text, name) == {"up": ["TP53", "KRAS"], "down": ["KRAS"]}
 
 
+def test_a_short_list_beside_a_long_one_stays_apart(lists):
+    found = lists("up,down\nTP53,KRAS\nA,\nB,\nC,\nD,\n")
+    assert found == {"up": ["TP53", *"ABCD"], "down": ["KRAS"]}
+
+
+def test_a_list_is_named_after_its_file(lists):
+    assert list(lists("TP53\nKRAS\n", "panel.v2.txt")) == ["panel.v2"]
+
+
 def test_ensembl_ids_become_symbols(lists):
     genes = "ensembl_gene_id,hgnc_symbol\nENSG01,KRAS\n"
     assert lists("ENSG01.7\nTP53\n", genes=genes) == {"mine": ["KRAS", "TP53"]}

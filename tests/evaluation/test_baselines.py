@@ -131,6 +131,13 @@ def test_baselines_outlive_a_grid_that_is_narrowed_or_extended(run, both):
     assert pieced.query(order).equals(run("whole", {"repeats": 2}, **both).query(order))
 
 
+def test_tissues_that_come_later_give_earlier_drugs_their_tissue_mean(run, both):
+    run(grid=ONE | {"drugs": 1})
+    view = run(grid=ONE | {"drugs": 2}, tissues=both["tissues"]).best_vs_baselines
+    assert view.tissue_mean_mse.notna().tolist() == [True, True]
+    assert view.within_tissue_pearson.notna().tolist() == [False, True]
+
+
 def test_a_second_screen_cannot_be_added_changed_or_removed_later(run, both):
     run("without")
     with pytest.raises(gridrun.InputError, match=r"use of data\.external_response was false"):
