@@ -37,11 +37,14 @@ class Reduction:
     def depth(self) -> int:
         return len(self.labels[0] if self.columns is None else self.columns)
 
-    def matrix(self, rows: Indices, k: int) -> Floats:
+    def submatrix(self, rows: Indices, k: int) -> Submatrix:
         if self.columns is not None:
-            return Submatrix(self.panel.matrix, rows, self.columns[:k]).take()
+            return Submatrix(self.panel.matrix, rows, self.columns[:k])
         assert self.values is not None
-        return np.ascontiguousarray(self.values[rows, :k])
+        return Submatrix(self.values, rows, np.arange(k))
+
+    def matrix(self, rows: Indices, k: int) -> Floats:
+        return self.submatrix(rows, k).take()
 
     def names(self, k: int) -> list[str]:
         return self._labels(self.panel.features, self.labels[0], k)
@@ -61,10 +64,14 @@ class FeatureSet:
     sizes: Mapping[int, int]
     setting: Mapping[str, Any]
 
-    def matrices(self, split: Split, held: int) -> tuple[Floats, Floats]:
-        """A round's fitting lines and held-out lines."""
+    def submatrices(self, split: Split, held: int) -> tuple[Submatrix, Submatrix]:
+        """A round's fitting lines and held-out lines, not yet copied."""
         reduction, k = self.reductions[held], self.sizes[held]
-        return reduction.matrix(split.fitting(held), k), reduction.matrix(split.held(held), k)
+        return reduction.submatrix(split.fitting(held), k), reduction.submatrix(split.held(held), k)
+
+    def matrices(self, split: Split, held: int) -> tuple[Floats, Floats]:
+        fitting, held_out = self.submatrices(split, held)
+        return fitting.take(), held_out.take()
 
     def names(self) -> list[str]:
         return self.reductions[TEST].names(self.sizes[TEST])

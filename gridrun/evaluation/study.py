@@ -103,12 +103,16 @@ class Study:
             key.reducer, key.repeat, key.drug_id if per_drug else None, key.k if needs.k else None
         )
 
+    def learner_group(self, key: TrialKey) -> Group | None:
+        """A learner's models or factors, when they serve every drug."""
+        method = self.learners[key.learner].method
+        if (method.multi_drug or method.factorised) and self.reduction_group(key).drug_id is None:
+            return Group(key.reducer, key.repeat, None, key.k, key.learner)
+        return None
+
     def groups(self, key: TrialKey) -> list[Group]:
-        """The shared fits that a trial reads: its reduction, then a multi-drug learner's models."""
-        groups = [self.reduction_group(key)]
-        if self.learners[key.learner].method.multi_drug:
-            groups.append(Group(key.reducer, key.repeat, None, key.k, key.learner))
-        return groups
+        """The shared fits that a trial reads."""
+        return [group for group in (self.reduction_group(key), self.learner_group(key)) if group]
 
     def reducer(self, key: TrialKey, draw: int = 0) -> Reducer:
         """An unfitted reducer that goes to its full depth, unless it depends on k."""

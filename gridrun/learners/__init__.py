@@ -7,4 +7,7 @@ LEARNERS = {
     "boosting": "gridrun.learners.boosting:Boosting",
     "neural_net": "gridrun.learners.neural_net:NeuralNet",
     "multi_omics_net": "gridrun.learners.multi_omics_net:MultiOmicsNet",
+    "ridge": "gridrun.learners.ridge:Ridge",
+    "kernel_ridge": "gridrun.learners.ridge:KernelRidge",
+    "ensemble": "gridrun.learners.ensemble:Ensemble",
 }

@@ -3,15 +3,21 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length, validate_data
 
+from gridrun.errors import InputError
 from gridrun.learners.space import Params, Problem, Space
+from gridrun.reducers.submatrix import Submatrix
 
 Floats = NDArray[np.float64]
+# What a factorised learner makes of one round's features.
+Factors = dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,11 @@ class Learner(RegressorMixin, BaseEstimator):
     # One model serves every drug: `fit` takes responses of shape (n_lines, n_drugs), NaN where
     # unmeasured, and `predict` returns that shape. Its constructor takes `feature_types`.
     multi_drug: ClassVar[bool] = False
+    # It has a `path`, and most of a fit depends on neither that nor the response, so drugs with the
+    # same features share it. A trial calls `factorise`, `predict_path` and `importances_from`.
+    factorised: ClassVar[bool] = False
+    # A trial stores no more than this many importances, the largest in absolute value.
+    max_importances: ClassVar[int | None] = None
 
     @classmethod
     def default_space(cls, problem: Problem) -> Space:
@@ -128,3 +139,37 @@ class Learner(RegressorMixin, BaseEstimator):
     def importances(self) -> Floats | None:
         """One number for each feature of the fitted model, zero where it is unused."""
         return None
+
+    def factorise(self, X_fit: Submatrix, X_held: Submatrix) -> Factors:
+        """The part of a round's work that needs no response."""
+        raise NotImplementedError
+
+    def predict_path(self, factors: Factors, y: Floats, values: Sequence[Any]) -> Floats:
+        """Predictions of shape (n_path_values, n_held). `y` is NaN on unmeasured fitting lines."""
+        raise NotImplementedError
+
+    def importances_from(self, factors: Factors, X_fit: Submatrix, y: Floats) -> Floats | None:
+        """What `importances` would give for the model of `y` on these factors."""
+        return None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.multi_drug
+        return tags
+
+
+def validate_screen(learner: Learner, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    """scikit-learn's checks for a multi-drug `fit`, whose responses may hold NaN."""
+    of_features = {"dtype": np.float64, "ensure_min_samples": 2}
+    of_responses = {"dtype": np.float64, "ensure_2d": False, "ensure_all_finite": "allow-nan"}
+    features, Y = validate_data(learner, X, y, validate_separately=(of_features, of_responses))
+    check_consistent_length(features, Y)
+    return features, Y
+
+
+def column_types(feature_types: Sequence[str] | None, n_features: int) -> NDArray[np.str_]:
+    """A multi-drug learner's `feature_types`, checked. By default all columns are of one type."""
+    types = np.array([""] * n_features if feature_types is None else feature_types)
+    if len(types) != n_features:
+        raise InputError(f"feature_types has {len(types)} entries for {n_features} columns.")
+    return types

@@ -26,6 +26,11 @@ SETTINGS = [("variance", name) for name in LEARNERS] + [
     (MIXED, {"multi_omics_net": {"encoder": encoder, "embedding": 4}})
     for encoder in ("autoencoder", "pca", "correlation")
 ]
+# More features than lines, where kernels are shared and the ensemble has markers to choose.
+SETTINGS += [
+    (MIXED, learner) for learner in ("ridge", "kernel_ridge", {"ensemble": {"markers": 9}})
+]
+SETTINGS += [("correlation", learner) for learner in ("ridge", "kernel_ridge")]
 
 
 def entry(method):
@@ -79,6 +84,14 @@ def test_no_reducer_learns_from_test_lines(all_data, reducer, per_drug):
 @pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
 def test_no_learner_learns_from_test_lines(all_data, reducer, learner):
     assert_test_lines_change_no_choice(*plans(all_data, reducer, learner, TEST))
+
+
+@pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
+def test_no_prediction_depends_on_any_response_of_a_test_line(all_data, reducer, learner):
+    both = plans(all_data, reducer, learner, TEST, features_too=False)
+    clean, scrambled = (run_trial(p.study, *p.models, LocalFits())["predictions"] for p in both)
+    assert_array_equal(clean["predicted"], scrambled["predicted"])
+    assert (clean["observed"] != scrambled["observed"]).all()
 
 
 @pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
