@@ -32,6 +32,9 @@ class RandomForest(Learner):
     those features can be cut, and a row drawn three times counts as three towards every size.
     scikit-learn counts it once, so the same sizes give it somewhat smaller trees.
 
+    With fewer than 1,024 rows, cuts are compared to about four digits. Predictions and thresholds
+    have full precision.
+
     Parameters
     ----------
     mtry : int, "sqrt" or "all"
