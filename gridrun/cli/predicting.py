@@ -4,7 +4,7 @@ import io
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -153,4 +153,4 @@ def _write(frame: "pd.DataFrame", target: "Location") -> None:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
 
 
-COMMANDS = [predict]
+COMMANDS: list[Callable[..., None]] = [predict]

@@ -80,7 +80,7 @@ class Prototype:
 
     def build(self, params: Mapping[str, Any], seed: int | None) -> Any:
         """A new estimator with these options, this seed and one thread."""
-        fixed = {_SEED: seed, _THREADS: 1}
+        fixed: Params = {_SEED: seed, _THREADS: 1}
         chosen = {name: fixed[leaf(name)] for name in self.defaults if leaf(name) in fixed}
         for name, value in params.items():
             as_tuple = isinstance(value, list) and isinstance(self.defaults[name], tuple)

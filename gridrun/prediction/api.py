@@ -99,19 +99,16 @@ def predict(
     notes += [f"No chosen setting uses {files[kind]}." for kind in given if kind not in paths]
     samples = read_samples(paths, _reading(experiment, overrides), panel, notes)
     gaps = _gaps(samples, panel, used, notes)
+    # No model reads the feature types that stay zero here.
     matrix = np.nan_to_num(samples.matrix)
-    if (
-        len(genes := np.setdiff1d(panel.columns("expression"), _absent(gaps)))
-        and "expression" in used
-    ):
-        known, new = panel.matrix[:, genes], samples.matrix[:, genes]
+    if "expression" in used:
+        genes = np.setdiff1d(panel.columns("expression"), _absent(gaps))
+        known, new = panel.matrix.take(genes, axis=1), samples.matrix.take(genes, axis=1)
         matrix[:, genes] = on_scale(known, new, samples.ids, harmonise, notes)
 
     n_folds = max(panel.annotations.get("split") or [experiment.split.folds])
-    threads = cpus or os.cpu_count() or 1
-    outcomes = refit_all(
-        settings, panel, gaps.rows(matrix), n_folds, experiment.split.seed, threads
-    )
+    seed, threads = experiment.split.seed, cpus or os.cpu_count() or 1
+    outcomes = refit_all(settings, panel, gaps.rows(matrix), n_folds, seed, threads)
     refits = _usable(outcomes, settings, notes)
     predicted = _judged(refits, gaps, samples, panel, if_missing, notes)
     frame = _frame(samples.ids, panel, predicted, _margins(refits, level, notes))

@@ -32,7 +32,8 @@ class Gaps:
         nothing = np.zeros(self.missing.shape[1], dtype=bool)
         distinct = {row.tobytes(): row for row in (nothing, *self.missing)}
         if len(distinct) > MAX_PATTERNS + 1:
-            return [nothing, self.missing.any(axis=0)], self.missing.any(axis=1).astype(np.intp)
+            union = np.asarray(self.missing.any(axis=0))
+            return [nothing, union], np.asarray(self.missing.any(axis=1), dtype=np.intp)
         number = {name: position for position, name in enumerate(distinct)}
         return list(distinct.values()), np.array([number[row.tobytes()] for row in self.missing])
 

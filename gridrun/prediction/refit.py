@@ -4,8 +4,9 @@ import math
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from gridrun.evaluation.splits import MIN_TEST_LINES, TEST, Splitter
 from gridrun.evaluation.study import Study
 from gridrun.learners.base import Floats
 from gridrun.prediction.settings import Setting
+from gridrun.reducers.submatrix import Indices
 
 
 @dataclass(frozen=True)
@@ -116,14 +118,31 @@ def refit_all(
     # Readers of the same fits go together, so that few fits are alive at once.
     queue = sorted(settings, key=lambda s: (s.key.reducer, s.key.k or 0, s.key.learner))
     # One BLAS thread each: their number changes the last digits.
-    with threadpool_limits(1), warnings.catch_warnings():
+    with threadpool_limits(1), _threads(settings, cpus) as threads, warnings.catch_warnings():
         # The sweep has recorded these, in trials.warning.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        pool = ThreadPoolExecutor(cpus, initializer=start)
+        pool = ThreadPoolExecutor(threads, initializer=start)
         try:
             return dict(zip((s.key.drug_id for s in queue), pool.map(refit, queue), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _threads(settings: Sequence[Setting], cpus: int) -> Iterator[int]:
+    """How many drugs to fit at once. Meanwhile torch, if it is needed, has one thread for each."""
+    if not any(s.reducer.method.gpu or s.learner.method.gpu for s in settings):
+        yield cpus
+        return
+    import torch
+
+    earlier = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        # Recording a CUDA graph forbids other threads to use the GPU.
+        yield 1 if torch.cuda.is_available() else cpus
+    finally:
+        torch.set_num_threads(earlier)
 
 
 def _extended(panel: Panel, rows: Floats) -> Panel:
@@ -140,7 +159,7 @@ def _extended(panel: Panel, rows: Floats) -> Panel:
     )
 
 
-def _dealt(study: Study, order: np.ndarray, n_folds: int, seed: int) -> Study:
+def _dealt(study: Study, order: Indices, n_folds: int, seed: int) -> Study:
     """With the known lines dealt into folds in this order, and all others as test lines."""
     parts = np.full(len(study.panel.matrix), TEST)
     parts[order] = np.arange(len(order)) % n_folds + 1

@@ -1,5 +1,6 @@
 """Read the new samples' files onto the columns of a run's panel."""
 
+import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,14 +12,14 @@ from gridrun.data import alignment, per_line
 from gridrun.data.expression import gene_headers, read_expression, read_gene_ids
 from gridrun.data.findings import Findings, count
 from gridrun.data.formats import Input
-from gridrun.data.lines import Lines, id_columns, label_column, line_headers, line_ids
+from gridrun.data.lines import Lines, id_columns, label_column, line_headers, line_ids, unambiguous
 from gridrun.data.panel import Panel
 from gridrun.data.releases import fetch
 from gridrun.data.spec import DataSpec
 from gridrun.data.table import Table
 from gridrun.errors import InputError, name_some, no_such_path
 from gridrun.experiment.methods import FEATURE_KEYS
-from gridrun.learners.base import Floats
+from gridrun.reducers.submatrix import Floats, Indices
 
 # A table's genes are in its header or in one of its first columns.
 LABEL_COLUMNS = 4
@@ -51,21 +52,45 @@ def read_samples(
     sources = {kind: _open(FEATURE_KEYS[kind], path, spec) for kind, path in paths.items()}
     written, expression, symbols = _read_expression(sources["expression"], spec, panel)
     ids = [sample for sample in written if sample in expression.rows]
-    lines = Lines(ids, {"id": {sample: sample for sample in ids}})
     matrix = np.full((len(ids), len(panel.features)), np.nan)
     _place(matrix, ids, expression, panel, "expression", symbols)
+    try:
+        _place_others(matrix, ids, sources, panel)
+    except InputError as error:
+        raise InputError(_reworded(str(error))) from None
+    if (empty := np.isnan(matrix[:, panel.columns("expression")]).all(axis=1)).any():
+        raise InputError(
+            f"{paths['expression']} has no value for any of the run's genes in "
+            f"{name_some(np.array(ids)[empty])}. Remove those samples."
+        )
+    notes += [_reworded(source.findings.short()) for source in sources.values()]
+    return Samples([written[sample] for sample in ids], matrix)
+
+
+def _place_others(
+    matrix: Floats, ids: list[str], sources: Mapping[str, Input], panel: Panel
+) -> None:
+    lines = _lines(ids)
     for kind in ("mutation", "copy_number"):
         if source := sources.get(kind):
             calls = alignment.join(per_line.read_calls(source, lines, kind), lines, source)
             # A list of mutations does not name a gene that no sample has mutated.
-            absent = 0.0 if kind == "mutation" and _is_list(source) else np.nan
-            _place(matrix, ids, calls, panel, kind, {}, absent)
+            listed = kind == "mutation" and _is_list(_table(source), source.spec)
+            _place(matrix, ids, calls, panel, kind, {}, absent=0.0 if listed else np.nan)
             _check_coding(matrix, panel, kind, source)
     if source := sources.get("tissue"):
         _place_tissues(matrix, ids, per_line.read_tissues(source, lines)[0], panel, source)
-    matrix[np.isinf(matrix)] = np.nan
-    notes += [source.findings.short() for source in sources.values()]
-    return Samples([written[sample] for sample in ids], matrix)
+
+
+def _lines(ids: list[str]) -> Lines:
+    return Lines(ids, {"id": {sample: sample for sample in ids}})
+
+
+def _reworded(message: str) -> str:
+    """The readers join on a run's response file, whose part the expression file plays here."""
+    message = re.sub(r"data\.models to .*?, or ", "", message)
+    message = message.replace("the responses have", "that has")
+    return message.replace("the response file", "the expression file")
 
 
 def _open(key: str, path: Path, spec: DataSpec) -> Input:
@@ -93,31 +118,38 @@ def _read_expression(
     if spec.genes and _are_ensembl(names) != _are_ensembl(genes):
         path = spec.genes if isinstance(spec.genes, Path) else fetch(spec.genes)
         symbols = read_gene_ids(_open("genes", path, spec))
-    lines = Lines(list(written), {"id": {sample: sample for sample in written}})
+    lines = _lines(list(written))
     return written, alignment.join(read_expression(source, lines, symbols), lines, source), symbols
 
 
 def _sides(table: Table, spec: DataSpec, genes: Set[str]) -> tuple[list[str], list[str]]:
     """The labels of the samples and of the genes. No sample is known, so the genes tell which."""
+    folded = {gene.casefold() for gene in genes}
 
     def n_genes(labels: Sequence[str]) -> int:
-        return sum(name.partition(" ")[0] in genes or name.startswith("ENSG") for name in labels)
+        return sum(n.partition(" ")[0].casefold() in folded or n.startswith("ENSG") for n in labels)
 
     down = max(map(table.text, range(min(LABEL_COLUMNS, len(table.header)))), key=n_genes)
     named = list(id_columns(table, spec).values())
-    if (n_genes(table.header), bool(named)) > (n_genes(down), False):
-        return table.text(named[0] if named else label_column(table)), table.header
-    return table.header, down
+    if not _is_list(table, spec) and (n_genes(table.header), bool(named)) <= (n_genes(down), False):
+        return table.header, down
+    column = named[0] if named else label_column(table)
+    labels = table.text(column)
+    if not any(labels) or n_genes([table.header[column]]):
+        raise InputError(
+            f"{table.path} has genes in its header, but no ids of samples. Put them in a first "
+            "column, headed `sample`."
+        )
+    return labels, table.header
 
 
 def _are_ensembl(names: Sequence[str] | Set[str]) -> bool:
     return 2 * sum(name.startswith("ENSG") for name in names) > len(names)
 
 
-def _is_list(source: Input) -> bool:
-    table = _table(source)
-    has_genes = table.find(gene_headers(source.spec)) is not None
-    return has_genes and bool(id_columns(table, source.spec))
+def _is_list(table: Table, spec: DataSpec) -> bool:
+    """Whether it has a row for each sample and gene."""
+    return table.find(gene_headers(spec)) is not None and bool(id_columns(table, spec))
 
 
 def _place(
@@ -133,7 +165,7 @@ def _place(
     columns, source = panel.columns(kind), features.source
     # The panel adds the type to a name that another type has taken.
     names = [panel.features[column].removesuffix(f"_{kind}") for column in columns]
-    found = np.array([features.columns.get(symbols.get(name, name), -1) for name in names])
+    found = _positions([symbols.get(name, name) for name in names], features.columns)
     if np.isnan(absent) and (found < 0).all():
         theirs = name_some(sorted(features.columns), 3)
         way_out = "Name them as the run's file did"
@@ -147,7 +179,16 @@ def _place(
         if sample in features.rows:
             values = features.values[features.rows[sample]]
             row[columns] = np.where(found < 0, absent, values[found])
+    matrix[np.isinf(matrix)] = np.nan
     source.findings.name("lacks {}", "sample", (s for s in ids if s not in features.rows))
+
+
+def _positions(names: Sequence[str], columns: Mapping[str, int]) -> Indices:
+    """Each name's column, or -1. Letter case counts only where it tells two names apart."""
+    spare = columns.keys() - names
+    other_case = unambiguous((name.casefold(), name) for name in spare)
+    spelt = (name if name in columns else other_case.get(name.casefold(), "") for name in names)
+    return np.array([columns.get(name, -1) for name in spelt], dtype=np.intp)
 
 
 def _check_coding(matrix: Floats, panel: Panel, kind: str, source: Input) -> None:

@@ -67,7 +67,7 @@ class ForeignReducer(Adapter, Reducer):
     def _fit(self, X: Submatrix, y: Floats) -> int:
         self._fit_estimator(X, y)
         # Two rows, because a transformer may refuse just one.
-        self.width_ = self._transform(Submatrix(X.matrix, X.rows[:2], X.columns), None).shape[1]
+        self.width_ = self._columns(Submatrix(X.matrix, X.rows[:2], X.columns)).shape[1]
         return self.width_
 
     def _fit_estimator(self, X: Submatrix, y: Floats) -> None:
@@ -88,10 +88,12 @@ class ForeignReducer(Adapter, Reducer):
     def _prepared(self, X: Submatrix) -> Floats:
         return self.scaler_.transform(X.take(), copy=False) if self.scaler_ else X.take()
 
-    def _transform(self, X: Submatrix, k: int | None) -> Floats:
+    def _columns(self, X: Submatrix) -> Floats:
         values = self.estimator_.transform(self._prepared(X))
-        dense = values.toarray() if sparse.issparse(values) else np.asarray(values)
-        return np.ascontiguousarray(dense[:, :k], dtype=np.float64)
+        return values.toarray() if sparse.issparse(values) else np.asarray(values)
+
+    def _transform(self, X: Submatrix, k: int) -> Floats:
+        return np.ascontiguousarray(self._columns(X)[:, :k], dtype=np.float64)
 
     def _names(self, features: Sequence[str]) -> Sequence[str]:
         try:
@@ -111,8 +113,6 @@ class ForeignReducer(Adapter, Reducer):
 
 class ForeignSelector(Selector, ForeignReducer):
     """For a transformer with `get_support`, whose columns stay the genes that they are."""
-
-    get_params, set_params = Adapter.get_params, Adapter.set_params
 
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         self._fit_estimator(X, y)
