@@ -15,7 +15,7 @@ from gridrun.store.views import VIEWS
 
 TABLES = (*SCHEMAS, *VIEWS)
 # Rows are stored as trials end; this order is the same for every run of an experiment.
-ORDER = [*KEY, "metric", "rank", "cell_line", "params", "feature", "draw", "fold"]
+ORDER = [*KEY, "metric", "baseline", "rank", "cell_line", "params", "feature", "draw", "fold"]
 
 STATUS = f"""
     SELECT count(*), count(trials.trial_id),

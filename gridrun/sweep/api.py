@@ -12,6 +12,7 @@ from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
 from gridrun.data.panel import Panel
 from gridrun.errors import InputError, SweepError, reason_of, resume_command
+from gridrun.evaluation.timing import estimate_seconds
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
@@ -106,21 +107,30 @@ def dry_run(
     out: str | Location | None = None,
     *,
     overrides: Sequence[str] = (),
+    timed: bool = True,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Check an experiment as `run` would, and write nothing.
 
     Returns a row for each trial: its key, the most `models` that it will fit, the reason why it
-    is `skipped` if it cannot exist, and whether the run folder has it `finished` already.
+    is `skipped` if it cannot exist, and whether the run folder has it `finished` already. With
+    `timed`, a few trials run here, and `seconds` is the CPU time expected for each that is left.
     """
-    folder = run_folder(experiment, out)
-    plan = prepare(experiment, overrides, Progress(quiet), folder)
+    progress, folder = Progress(quiet), run_folder(experiment, out)
+    plan = prepare(experiment, overrides, progress, folder)
     trials = pd.DataFrame(key_columns(plan.keys)).astype({"k": "Int64"})
     trials["models"] = [plan.models.get(key, 0) for key in plan.keys]
     trials["skipped"] = [plan.skipped.get(key) for key in plan.keys]
     exists = (folder / manifests.FILE).exists()
     finished = Results(folder).query("SELECT trial_id FROM trials").trial_id if exists else []
-    return trials.assign(finished=trials.trial_id.isin(finished))
+    trials["finished"] = trials.trial_id.isin(finished)
+    if timed:
+        done = set(finished)
+        if left := {key: n for key, n in plan.models.items() if key.trial_id not in done}:
+            progress.say("Timing a few trials. Nothing is saved.")
+        seconds = estimate_seconds(plan.study, left)
+        trials["seconds"] = [seconds.get(key, 0.0) for key in plan.keys]
+    return trials
 
 
 def run_folder(experiment: Source, out: str | Location | None) -> Location:

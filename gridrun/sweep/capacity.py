@@ -38,7 +38,10 @@ class Request(NamedTuple):
 
 
 class Node(NamedTuple):
-    """Ray sets part of a node's `total_memory` aside for objects, and lends trials `memory`."""
+    """Ray sets part of a node's `total_memory` aside for objects, and lends trials `memory`.
+
+    Both are 0 for a node type that does not state them.
+    """
 
     cpus: int
     gpus: int
@@ -55,7 +58,8 @@ class Node(NamedTuple):
     def slots(self, request: Request) -> int:
         """How many such trials it runs at once."""
         by_gpu = self.gpus * TRIALS_PER_GPU if request.gpu else self.cpus
-        return min(self.cpus, by_gpu, self.memory // request.memory if request.memory else by_gpu)
+        by_memory = self.memory // request.memory if self.memory and request.memory else self.cpus
+        return min(self.cpus, by_gpu, by_memory)
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ def launch_failure() -> str | None:
     with contextlib.suppress(ray.exceptions.RayError):
         status = get_cluster_status(ray.get_runtime_context().gcs_address, timeout=2)
         for launch in status.failed_launches:
-            return " ".join(f"{launch.ray_node_type_name}: {launch.details}".split())
+            return " ".join(f"{launch.ray_node_type_name} {launch.details or ''}".split())
     return None
 
 

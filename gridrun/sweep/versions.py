@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 
-import gridrun
 from gridrun.store.manifest import PACKAGES
 
 
@@ -13,7 +12,7 @@ def installed() -> dict[str, str]:
     # Without a build's suffix, such as torch's +cpu.
     versions = {name: version(name).partition("+")[0] for name in PACKAGES}
     # Every checkout between two releases has the same version number.
-    digest, package = hashlib.sha256(), Path(gridrun.__file__).parent
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py")):
         digest.update(path.read_text("utf-8").encode())
     return versions | {"gridrun": f"{versions['gridrun']} (code {digest.hexdigest()[:8]})"}

@@ -1,0 +1,173 @@
+"""Estimate what trials will cost by running a few. Their results are thrown away."""
+
+import math
+import random
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from gridrun.evaluation.keys import TrialKey
+from gridrun.evaluation.reduction import reductions
+from gridrun.evaluation.sharing import Fit, Group, Recipes
+from gridrun.evaluation.splits import Split, Splitter
+from gridrun.evaluation.study import Study
+from gridrun.evaluation.trial import run_trial
+
+# What Ray and the store spend on a trial, from benchmarks/scale.py.
+FIXED_SECONDS = 0.005
+# Timed feature counts are this factor apart, and stop before one that would take too long.
+SIZE_STEP, LONG_SECONDS = 4, 4.0
+# Quick trials are averaged over several drugs and reducers.
+QUICK_SECONDS, MAX_SAMPLES = 0.4, 5
+# From this many features on, even the first trial is timed on one fold.
+WIDE = 2_000
+
+# Seconds for a key, on one fold only if need be. It may raise.
+Measure = Callable[[TrialKey, bool], float]
+
+
+def estimate_seconds(study: Study, models: Mapping[TrialKey, int]) -> dict[TrialKey, float]:
+    """CPU seconds for each trial, given how many models it fits, with its part of shared work.
+
+    NaN for the trials of a method that fails whenever it is tried.
+    """
+    timer, keys = _Timer(study), list(models)
+    depths: dict[Group, int] = {}
+    for key in keys:
+        if not key.k and (group := study.reduction_group(key)) not in depths:
+            shape = len(study.panel.cell_lines), len(study.columns[key.reducer])
+            depths[group] = study.reducer(key).depth(*shape)
+
+    def size(key: TrialKey) -> int:
+        return key.k or depths[study.reduction_group(key)]
+
+    def reducer_curve(key: TrialKey) -> tuple[Hashable, int]:
+        return key.reducer, study.reduction_group(key).k or 1
+
+    def learner_curve(key: TrialKey) -> tuple[Hashable, int]:
+        return (key.learner, None if key.k else key.reducer), size(key)
+
+    with threadpool_limits(1):
+        reducing = _interpolated(keys, reducer_curve, timer.reduction)
+        per_model = _interpolated(keys, learner_curve, lambda k, f: timer.trial(k, f) / models[k])
+        sharing = [key for key in keys if study.learner_group(key)]
+        shared = _interpolated(sharing, learner_curve, timer.shared_by_learner)
+    readers = Counter(group for key in keys for group in study.groups(key))
+    return {
+        key: FIXED_SECONDS
+        + per_model[key] * models[key]
+        + reducing[key] / readers[study.reduction_group(key)]
+        + (shared[key] / readers[study.groups(key)[-1]] if key in shared else 0)
+        for key in keys
+    }
+
+
+def _interpolated(
+    keys: Sequence[TrialKey], place: Callable[[TrialKey], tuple[Hashable, int]], measure: Measure
+) -> dict[TrialKey, float]:
+    """`place` puts a key on a curve of cost against size, a few points of which are measured."""
+    curves: dict[Hashable, dict[int, list[TrialKey]]] = defaultdict(lambda: defaultdict(list))
+    for key in keys:
+        curve, size = place(key)
+        curves[curve][size].append(key)
+    found = {}
+    for by_size in curves.values():
+        points = _climb(by_size, measure)
+        for size, own in by_size.items():
+            found.update(dict.fromkeys(own, _power_law(points, size)))
+    return found
+
+
+def _climb(by_size: Mapping[int, list[TrialKey]], measure: Measure) -> dict[int, float]:
+    """Measure ever larger sizes, for as long as that is quick."""
+    points: dict[int, float] = {}
+    size, one_fold, warm = min(by_size), min(by_size) >= WIDE, False
+    while True:
+        values, started = list[float](), time.perf_counter()
+        for key in random.Random(size).sample(by_size[size], min(len(by_size[size]), MAX_SAMPLES)):
+            # Why a trial fails is for the sweep to record.
+            with suppress(Exception):
+                values.append(measure(key, one_fold))
+                if not warm and time.perf_counter() - started < 8 * LONG_SECONDS:
+                    # That one also loaded, or even compiled, the method's code.
+                    warm, started = True, time.perf_counter()
+                    values = [measure(key, one_fold)]
+            if values and time.perf_counter() - started > QUICK_SECONDS:
+                break
+        if values:
+            points[size] = max(float(np.mean(values)), 1e-9)
+        if not (larger := sorted(other for other in by_size if other > size)):
+            return points
+        following = max([larger[0], *(other for other in larger if other <= SIZE_STEP * size)])
+        expected = (time.perf_counter() - started) / max(len(values), 1) * following / size
+        if expected > LONG_SECONDS * (3 if one_fold else 1):
+            if one_fold:
+                return points
+            one_fold = True
+        size = following
+
+
+def _power_law(points: Mapping[int, float], size: int) -> float:
+    """Straight between the points on log scales, and on beyond the last."""
+    if not points:
+        return math.nan
+    x, y, at = np.log(list(points)), np.log(list(points.values())), math.log(size)
+    slope = np.clip((y[-1] - y[-2]) / (x[-1] - x[-2]), 0, 2) if len(x) > 1 else 1
+    return math.exp(np.interp(at, x, y) + slope * max(at - x[-1], 0))
+
+
+@dataclass(frozen=True)
+class _FirstFold(Splitter):
+    def split(self, repeat: int, drug_id: str, measured: NDArray[np.bool_]) -> Split:
+        return replace(super().split(repeat, drug_id, measured), n_folds=1)
+
+
+class _Timer:
+    """Stands in for the shared fits, so that it can time them apart from the trials."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.brief = study, replace(study, splitter=_FirstFold(**vars(study.splitter)))
+        self.reduced: dict[Group, Fit] = {}
+        self.learned: dict[tuple[Group, Hashable], Fit] = {}
+        self.spent = self.spent_for_learner = 0.0
+        self.shared_seconds: dict[TrialKey, float] = {}
+
+    def reduction(self, key: TrialKey, one_fold: bool) -> float:
+        self.reduced.pop(self.study.reduction_group(key), None)
+        self.spent = 0
+        return sum(map(len, reductions(self.study, key, self))) * self.spent
+
+    def trial(self, key: TrialKey, one_fold: bool) -> float:
+        self.learned, self.spent, self.spent_for_learner = {}, 0, 0
+        started = time.process_time()
+        rows = run_trial(self.brief if one_fold else self.study, key, self)
+        own = time.process_time() - started - self.spent - self.spent_for_learner
+        untimed_folds = one_fold * (self.study.split(key.drug_id, key.repeat).n_folds - 1)
+        self.shared_seconds[key] = self.spent_for_learner * (1 + untimed_folds / 2)
+        # The rest is mostly the final fits.
+        searching = float(np.sum(rows["candidates"]["seconds"])) / rows["trials"]["seconds"][0]
+        return own * (1 + untimed_folds * min(searching, 1))
+
+    def shared_by_learner(self, key: TrialKey, one_fold: bool) -> float:
+        if key not in self.shared_seconds:
+            self.trial(key, one_fold)
+        return self.shared_seconds[key]
+
+    def get(self, group: Group, recipes: Recipes) -> Mapping[Hashable, Fit]:
+        started = time.process_time()
+        if group.learner:
+            for name in [name for name in recipes if (group, name) not in self.learned]:
+                self.learned[group, name] = recipes[name]()
+            self.spent_for_learner += time.process_time() - started
+            return {name: self.learned[group, name] for name in recipes}
+        if group not in self.reduced:
+            # One round's reduction stands for all. That leaks, but only into a timing.
+            self.reduced[group] = [*recipes.values()][-1]()
+        self.spent += time.process_time() - started
+        return dict.fromkeys(recipes, self.reduced[group])
