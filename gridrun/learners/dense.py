@@ -22,6 +22,11 @@ Singles = NDArray[np.float32]
 Initialiser = Literal["glorot_uniform", "he_normal", "he_uniform"]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 
+# The multiplications in one step's forward pass from which a GPU is used. Such a step takes a CPU
+# thread a few milliseconds, which should be several times what launching its kernels takes. This
+# is an estimate, which benchmarks/gpu.py can check.
+GPU_FROM = 100_000_000
+
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "tanh": np.tanh,
     "elu": lambda z: np.maximum(z, np.expm1(np.minimum(z, 0))),
@@ -50,6 +55,11 @@ def initial_layers(
             weights = (rng.random(shape, dtype=np.float32) - 0.5) * (12 * variance) ** 0.5
         layers.append(Layer(weights, np.full(n_outputs, bias, dtype=np.float32)))
     return layers
+
+
+def suits_gpu(widths: Sequence[int], n_rows: int) -> bool:
+    """Whether steps that take `n_rows` through layers of these widths belong on a GPU."""
+    return n_rows * sum(a * b for a, b in itertools.pairwise(widths)) >= GPU_FROM
 
 
 def apply_layers(layers: Sequence[Layer], X: Floats, activation: str = "relu") -> Floats:

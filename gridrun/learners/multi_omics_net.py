@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,13 +21,17 @@ from gridrun.learners.dense import (
     apply_layers,
     hold_out,
     initial_layers,
+    suits_gpu,
 )
 from gridrun.learners.space import Params, Problem, Space
 from gridrun.options import Count, Positive, Seed, check_options
-from gridrun.reducers.autoencoder import LineSpace
 from gridrun.reducers.base import centre, descending
+from gridrun.reducers.line_space import LineSpace
 from gridrun.reducers.pca import ScaledPCA
 from gridrun.reducers.submatrix import Indices, Submatrix
+
+if TYPE_CHECKING:
+    import torch
 
 # The options that differ from the defaults in the paper's recipe.
 PAPER_RECIPE: Params = {"widths": (1024, 256), "standardise": False}
@@ -119,19 +123,34 @@ class MultiOmicsNet(Learner):
     def default_space(cls, problem: Problem) -> Space:
         return {}
 
+    def uses_gpu(self, n_samples: int, n_features: int) -> bool:
+        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
+        if self.encoder != "autoencoder":
+            return suits_gpu([self.embedding, *self.head_widths], self.batch_size)
+        n_inputs = min(n_samples, n_features) if self.standardise else n_features
+        widths = [n_inputs, *self.widths, self.embedding]
+        return suits_gpu(widths + widths[-2::-1], self.pretraining_batch_size)
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from responses of shape (n_lines, n_drugs) or (n_lines,), NaN where unmeasured."""
-        from gridrun.learners.torch_training import Stack, train_predictor
+        from gridrun.learners.torch_device import training_device
 
         check_options(self)
         features, Y = self._validated(X, y)
+        with training_device(self.uses_gpu(*features.shape)) as device:
+            self._train(features, Y, device)
+        return self
+
+    def _train(self, features: Floats, Y: Floats, device: "torch.device") -> None:
+        from gridrun.learners.torch_training import Stack, train_predictor
+
         rng = np.random.default_rng(self.random_state)
         rows = self._split(Y, rng)
         self.branches_, blocks = [], []
         for columns in self._columns_by_type(features):
             branch, block = self._prepare(features, columns, Y)
             if self.encoder == "autoencoder":
-                branch.encoder = self._pretrain(block, rng)
+                branch.encoder = self._pretrain(block, rng, device)
             self.branches_.append(branch)
             blocks.append(block)
 
@@ -141,8 +160,8 @@ class MultiOmicsNet(Learner):
         if self.standardise:
             # Start from each drug's mean, not from noise as large as the signal.
             layers[-1].weights[:] = 0
-        head = Stack(layers, rectified=False)
-        encoders = [Stack(branch.encoder, rectified=True) for branch in self.branches_]
+        head = Stack(layers, device, rectified=False)
+        encoders = [Stack(branch.encoder, device, rectified=True) for branch in self.branches_]
         schedule = Schedule(self.learning_rate, self.batch_size, self.max_epochs, self.patience)
         self.offset_, self.scale_ = _response_scales(Y, rows[0], self.standardise)
         scaled = (Y - self.offset_) / np.where(self.scale_ > 0, self.scale_, 1)
@@ -150,7 +169,6 @@ class MultiOmicsNet(Learner):
         self.head_ = head.layers()
         for branch, encoder in zip(self.branches_, encoders, strict=True):
             branch.encoder = encoder.layers()
-        return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
@@ -188,9 +206,9 @@ class MultiOmicsNet(Learner):
         """Learn a type's fixed steps, and return them with what they make of the fitting lines."""
         branch = _Branch(columns)
         if self.encoder == "autoencoder" and self.standardise:
-            space = LineSpace()
+            space = LineSpace(branch.select(X))
             branch.project = space.transform
-            return branch, space.fit_transform(branch.select(X))
+            return branch, space.transform(branch.select(X))
         if self.encoder == "pca":
             branch.project = partial(_leading, ScaledPCA().fit(branch.select(X)), self.embedding)
         elif self.encoder == "correlation":
@@ -201,12 +219,16 @@ class MultiOmicsNet(Learner):
             branch.scaling = Scaling.of(block)
         return branch, branch.scaling.apply(block)
 
-    def _pretrain(self, block: Floats, rng: np.random.Generator) -> list[Layer]:
+    def _pretrain(
+        self, block: Floats, rng: np.random.Generator, device: "torch.device"
+    ) -> list[Layer]:
         from gridrun.learners.torch_training import Stack, train_autoencoder
 
         widths = [block.shape[1], *self.widths, self.embedding]
-        encoder = Stack(initial_layers(rng, widths, "he_uniform"), rectified=True)
-        decoder = Stack(initial_layers(rng, widths[::-1], "he_uniform"), not self.standardise)
+        encoder = Stack(initial_layers(rng, widths, "he_uniform"), device, rectified=True)
+        decoder = Stack(
+            initial_layers(rng, widths[::-1], "he_uniform"), device, not self.standardise
+        )
         schedule = Schedule(
             self.learning_rate, self.pretraining_batch_size, self.pretraining_epochs
         )

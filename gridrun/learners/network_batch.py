@@ -8,6 +8,7 @@ long axis last. Networks with fewer rows are padded with rows of zero weight.
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,8 @@ from torch import Tensor
 
 from gridrun.learners.dense import Layer
 from gridrun.learners.network_plan import Plan, Recipe
-from gridrun.learners.torch_training import Adam, to_device
+from gridrun.learners.torch_device import affine, product, to_device, training_device
+from gridrun.learners.torch_training import Adam
 
 
 def train_together(plans: Sequence[Plan]) -> None:
@@ -24,16 +26,13 @@ def train_together(plans: Sequence[Plan]) -> None:
     for plan in plans:
         # Adam counts steps for the whole batch, so its networks must take as many in an epoch.
         alike.setdefault((plan.recipe, plan.steps_per_epoch), []).append(plan)
-    with torch.inference_mode():
-        for group in alike.values():
-            started = time.perf_counter()
-            batch = _Batch(group)
-            while batch.plans:
-                batch.train_epoch()
-                batch.review()
-            per_epoch = (time.perf_counter() - started) / sum(p.stopping.epochs for p in group)
-            for plan in group:
-                plan.seconds = per_epoch * plan.stopping.epochs
+    for (recipe, _), group in alike.items():
+        started = time.perf_counter()
+        with training_device(recipe.uses_gpu) as device:
+            _Batch(group, device).train()
+        per_epoch = (time.perf_counter() - started) / sum(p.stopping.epochs for p in group)
+        for plan in group:
+            plan.seconds = per_epoch * plan.stopping.epochs
 
 
 @dataclass
@@ -49,14 +48,15 @@ class _Rows:
 class _Batch:
     """The networks that are still training."""
 
-    def __init__(self, plans: list[Plan]) -> None:
+    def __init__(self, plans: list[Plan], device: torch.device) -> None:
         self.plans, self.recipe = plans, plans[0].recipe
-        self.minus_one = to_device(np.array(-1.0))
+        self.load = partial(to_device, device=device)
+        self.minus_one = self.load(np.array(-1.0))
         self._load_examples()
         self._load_steps()
         by_depth = list(zip(*(plan.layers for plan in plans), strict=True))
-        weights = [to_device(np.stack([layer.weights for layer in same])) for same in by_depth]
-        biases = [to_device(np.stack([layer.bias[:, None] for layer in same])) for same in by_depth]
+        weights = [self.load(np.stack([layer.weights for layer in same])) for same in by_depth]
+        biases = [self.load(np.stack([layer.bias[:, None] for layer in same])) for same in by_depth]
         rate = self.recipe.schedule.learning_rate
         self.penalised = Adam(weights[:-1], rate, self.recipe.penalty)
         self.free = Adam([weights[-1], *biases], rate)
@@ -68,13 +68,13 @@ class _Batch:
         distinct = list(dict.fromkeys(plan.examples for plan in self.plans))
         starts = np.cumsum([0] + [len(examples.y) for examples in distinct])
         self.starts = np.array([[starts[distinct.index(plan.examples)]] for plan in self.plans])
-        self.X = to_device(np.concatenate([examples.X for examples in distinct]))
-        self.y = to_device(np.concatenate([examples.y for examples in distinct]))
+        self.X = self.load(np.concatenate([examples.X for examples in distinct]))
+        self.y = self.load(np.concatenate([examples.y for examples in distinct]))
         self.n_training = max(len(plan.training) for plan in self.plans)
         held = [plan.validation for plan in self.plans]
-        self.X_held, self.y_held = self._pick(to_device(_padded(held) + self.starts))
+        self.X_held, self.y_held = self._pick(self.load(_padded(held) + self.starts))
         shares = [np.full((1, len(rows)), 1 / len(rows)) for rows in held]
-        self.held_share = to_device(_padded(shares))
+        self.held_share = self.load(_padded(shares))
 
     def _load_steps(self) -> None:
         present = _padded([np.ones((1, len(plan.training))) for plan in self.plans])
@@ -84,12 +84,14 @@ class _Batch:
         for span in (slice(start, start + size) for start in range(0, self.n_training, size)):
             slope = 2 * present[..., span] / present[..., span].sum(axis=2, keepdims=True)
             self.steps.append(
-                _Rows(span, to_device(slope), [to_device(m[..., span]) for m in masks])
+                _Rows(span, self.load(slope), [self.load(m[..., span]) for m in masks])
             )
 
     def _name_parameters(self) -> None:
         output_weights, *self.biases = self.free.parameters
         self.weights = [*self.penalised.parameters, output_weights]
+        # Kept between steps, as large new tensors cost page faults.
+        self.of_weights = [torch.empty_like(weights) for weights in self.weights]
 
     def _pick(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The inputs and responses at `rows`, of shape (n_networks, n_rows)."""
@@ -97,11 +99,13 @@ class _Batch:
         X = self.X.index_select(0, flat).view(n_networks, n_rows, -1)
         return X.mT, self.y.index_select(0, flat).view(n_networks, 1, n_rows)
 
-    def train_epoch(self) -> None:
-        shuffled = _padded([plan.shuffled() for plan in self.plans], self.n_training)
-        order = to_device(shuffled + self.starts)
-        for step in self.steps:
-            self._step(*self._pick(order[:, step.span]), step)
+    def train(self) -> None:
+        while self.plans:
+            shuffled = _padded([plan.shuffled() for plan in self.plans], self.n_training)
+            order = self.load(shuffled + self.starts)
+            for step in self.steps:
+                self._step(*self._pick(order[:, step.span]), step)
+            self._review()
 
     def _step(self, X: Tensor, y: Tensor, rows: _Rows) -> None:
         inputs, activations = [X], []
@@ -110,23 +114,22 @@ class _Batch:
             inputs.append(activations[-1] * mask)
         delta = self._errors(inputs[-1], y).mul_(rows.slope)
 
-        of_weights: list[Tensor] = []
         of_biases: list[Tensor] = []
         for depth in reversed(range(len(inputs))):
-            of_weights.insert(0, torch.bmm(delta, inputs[depth].mT))
+            product(delta, inputs[depth].mT, out=self.of_weights[depth])
             of_biases.insert(0, delta.sum(2, keepdim=True))
             if depth:
-                delta = torch.bmm(self.weights[depth].mT, delta).mul_(rows.masks[depth - 1])
+                delta = product(self.weights[depth].mT, delta).mul_(rows.masks[depth - 1])
                 delta = self._through_activation(delta, activations[depth - 1])
-        self.penalised.step(of_weights[:-1])
-        self.free.step([of_weights[-1], *of_biases])
+        self.penalised.step(self.of_weights[:-1])
+        self.free.step([self.of_weights[-1], *of_biases])
 
     def _hidden(self, depth: int, X: Tensor) -> Tensor:
-        bias, weights = self.biases[depth], self.weights[depth]
+        weights, bias = self.weights[depth], self.biases[depth]
         if self.recipe.activation == "elu":
-            return torch.nn.functional.elu_(torch.baddbmm(bias, weights, X))
+            return torch.nn.functional.elu_(affine(weights, X, bias))
         # tanh(z) = 2 sigmoid(2z) - 1, and torch's sigmoid is several times faster on a CPU.
-        sigmoid = torch.baddbmm(bias, weights, X, beta=2, alpha=2).sigmoid_()
+        sigmoid = affine(weights, X, bias, scale=2).sigmoid_()
         return torch.add(self.minus_one, sigmoid, alpha=2, out=sigmoid)
 
     def _through_activation(self, delta: Tensor, output: Tensor) -> Tensor:
@@ -148,12 +151,12 @@ class _Batch:
                 losses.add_(weights.square().sum((1, 2)), alpha=self.recipe.penalty)
         return losses.tolist()
 
-    def review(self) -> None:
+    def _review(self) -> None:
         """Remember the weights of networks that improved, and let finished networks go."""
         losses = zip(self.plans, self._validation_losses(), strict=True)
         improved = np.flatnonzero([plan.stopping.improved(loss) for plan, loss in losses])
         if len(improved):
-            positions = to_device(improved)
+            positions = self.load(improved)
             for best, now in zip(self.best, self.weights + self.biases, strict=True):
                 best.index_copy_(0, positions, now.index_select(0, positions))
         finished = np.array([plan.stopping.finished for plan in self.plans])
@@ -169,7 +172,7 @@ class _Batch:
 
     def _keep(self, kept: np.ndarray) -> None:
         self.plans, self.starts = [self.plans[position] for position in kept], self.starts[kept]
-        positions = to_device(kept)
+        positions = self.load(kept)
 
         def cut(*tensors: Tensor) -> list[Tensor]:
             return [tensor.index_select(0, positions) for tensor in tensors]

@@ -15,10 +15,14 @@ from gridrun.learners.dense import (
     apply_layers,
     hold_out,
     initial_layers,
+    suits_gpu,
 )
 from gridrun.reducers.submatrix import Indices
 
 INITIALISERS: dict[str, Initialiser] = {"tanh": "glorot_uniform", "elu": "he_normal"}
+# Five folds with two dropout rates. The real number must not choose a network's device, or its
+# result would depend on its batch mates.
+USUAL_BATCH_MATES = 10
 
 
 class Examples:
@@ -41,6 +45,10 @@ class Recipe:
     penalty: float
     stop_on_penalty: bool
     schedule: Schedule
+
+    @property
+    def uses_gpu(self) -> bool:
+        return suits_gpu(self.widths, USUAL_BATCH_MATES * self.schedule.batch_size)
 
 
 @dataclass(frozen=True)

@@ -97,20 +97,25 @@ class NeuralNet(Learner):
     def default_space(cls, problem: Problem) -> Space:
         return {"layers": (1, 2, 3), "activation": ("tanh", "elu"), "dropout": (0.1, 0.3)}
 
-    def plan(self, examples: Examples) -> Plan:
-        """This network, ready to be trained on `examples`."""
-        n_features = examples.X.shape[1]
+    def uses_gpu(self, n_samples: int, n_features: int) -> bool:
+        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
+        return self._recipe(n_features).uses_gpu
+
+    def _recipe(self, n_features: int) -> Recipe:
         top = n_features if self.width == "k" else self.width
         hidden = np.linspace(top, 1, self.layers + 2)[1:-1].astype(int).tolist()
         schedule = Schedule(
             self.learning_rate, self.batch_size, self.max_epochs, self.patience, self.min_gain
         )
-        recipe = Recipe(
+        return Recipe(
             (n_features, *hidden, 1), self.activation, self.penalty, self.stop_on_penalty, schedule
         )
+
+    def plan(self, examples: Examples) -> Plan:
+        """This network, ready to be trained on `examples`."""
         return Plan(
             examples,
-            recipe,
+            self._recipe(examples.X.shape[1]),
             self.dropout,
             self.validation_fraction,
             self.initial_bias,

@@ -1,19 +1,18 @@
-"""Training in torch: the device, Adam, and the loop for one network.
+"""Training in torch: Adam, and the loop for one network.
 
-Importing this loads torch, so estimators import it only when they fit.
+The backward pass is written out, because autograd cannot go through `product`. Importing this
+loads torch, so estimators import it only when they fit.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from gridrun.learners.base import Floats
 from gridrun.learners.dense import EarlyStopping, Layer, Schedule
+from gridrun.learners.torch_device import affine, product, to_device
 from gridrun.reducers.submatrix import Indices
 
 # Keras's value; torch's is 1e-8.
@@ -23,12 +22,8 @@ ADAM_EPSILON = 1e-7
 FLUSH_EVERY = 128
 FLUSH_BELOW = 1e-24
 
-
-def to_device(array: NDArray[Any]) -> Tensor:
-    """A copy on the GPU if torch sees one, else on the CPU. All but integers become float32."""
-    dtype = np.int64 if array.dtype.kind == "i" else np.float32
-    copy = torch.from_numpy(np.array(array, dtype=dtype, order="C"))
-    return copy.cuda() if torch.cuda.is_available() else copy
+# From row numbers and the output for them: a new tensor of errors, and how many of them count.
+Target = Callable[[Tensor, Tensor], tuple[Tensor, Tensor | int]]
 
 
 class Adam:
@@ -65,7 +60,7 @@ class Adam:
             amsgrad=False,
             maximize=False,
         )
-        if self.steps % FLUSH_EVERY == 0:
+        if self.steps % FLUSH_EVERY == 0 and self.counter.is_cpu:
             for values in self.parameters + self.means + self.squares:
                 torch.hardshrink(values, FLUSH_BELOW, out=values)
 
@@ -78,49 +73,86 @@ class Adam:
 class Stack:
     """Trainable layers with ReLU between them, and after the last if `rectified`."""
 
-    def __init__(self, layers: Sequence[Layer], rectified: bool) -> None:
-        self.pairs = [[to_device(part).requires_grad_() for part in layer] for layer in layers]
-        self.rectified = rectified
+    def __init__(self, layers: Sequence[Layer], device: torch.device, rectified: bool) -> None:
+        self.weights = [to_device(layer.weights, device) for layer in layers]
+        self.biases = [to_device(layer.bias, device) for layer in layers]
+        self.parameters = self.weights + self.biases
+        self.gradients = [torch.empty_like(parameter) for parameter in self.parameters]
+        self.n_rectified = len(layers) if rectified else len(layers) - 1
+        self.device = device
 
-    def __call__(self, X: Tensor) -> Tensor:
-        for number, (weights, bias) in enumerate(self.pairs, start=1):
-            X = functional.linear(X, weights, bias)
-            if self.rectified or number < len(self.pairs):
-                X = X.relu_()
-        return X
+    def forward(self, X: Tensor) -> list[Tensor]:
+        """`X`, then each layer's output."""
+        values = [X]
+        for depth, (weights, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            output = affine(values[-1], weights.T, bias)
+            values.append(output.relu_() if depth < self.n_rectified else output)
+        return values
+
+    def backward(self, values: Sequence[Tensor], slope: Tensor, to_input: bool) -> Tensor:
+        """Fill `gradients` from the loss's slope at the output of the pass that gave `values`.
+
+        With `to_input`, the result is the slope at the input.
+        """
+        for depth in reversed(range(len(self.weights))):
+            if depth < self.n_rectified:
+                slope = torch.ops.aten.threshold_backward(slope, values[depth + 1], 0)
+            product(slope.T, values[depth], out=self.gradients[depth])
+            torch.sum(slope, 0, out=self.gradients[len(self.weights) + depth])
+            if depth or to_input:
+                slope = product(slope, self.weights[depth])
+        return slope
 
     def layers(self) -> list[Layer]:
-        return [Layer(*(part.numpy(force=True) for part in pair)) for pair in self.pairs]
+        pairs = zip(self.weights, self.biases, strict=True)
+        return [Layer(weights.numpy(force=True), bias.numpy(force=True)) for weights, bias in pairs]
 
 
 def train(
-    stacks: Sequence[Stack],
-    loss: Callable[[Tensor], Tensor],
+    branches: Sequence[tuple[Tensor, Stack]],
+    head: Stack,
+    target: Target,
     rows: tuple[Indices, Indices | None],
     schedule: Schedule,
     rng: np.random.Generator,
 ) -> int:
-    """Lower `loss`, a function of row numbers, and return how many epochs were run.
+    """Lower the mean squared error of `head`, which reads the branches' joined outputs.
 
-    `rows` holds the training and the validation rows. With the latter, training stops early and
-    the stacks end with their best weights.
+    A branch is an input table and its encoder. `rows` holds the training and the validation rows.
+    With the latter, training stops early and the stacks end with their best weights. Returns how
+    many epochs were run.
     """
     training, validation = rows
-    parameters = [part for stack in stacks for pair in stack.pairs for part in pair]
-    # These share the parameters' memory, and autograd does not mind their being written to.
-    values = [parameter.detach() for parameter in parameters]
-    adam, stopping = Adam(values, schedule.learning_rate), EarlyStopping(schedule)
-    best = values if validation is None else [value.clone() for value in values]
+    stacks = [*(encoder for _, encoder in branches), head]
+    parameters = [part for stack in stacks for part in stack.parameters]
+    gradients = [part for stack in stacks for part in stack.gradients]
+    adam, stopping = Adam(parameters, schedule.learning_rate), EarlyStopping(schedule)
+
+    def forward(batch: Tensor) -> tuple[list[list[Tensor]], list[Tensor]]:
+        encoded = [encoder.forward(X.index_select(0, batch)) for X, encoder in branches]
+        return encoded, head.forward(torch.cat([values[-1] for values in encoded], dim=1))
+
+    def step(batch: Tensor) -> None:
+        encoded, of_head = forward(batch)
+        errors, count = target(batch, of_head[-1])
+        slope = head.backward(of_head, errors.mul_(2 / count), to_input=True)
+        slopes = slope.split([values[-1].shape[1] for values in encoded], dim=1)
+        for (_, encoder), values, part in zip(branches, encoded, slopes, strict=True):
+            encoder.backward(values, part, to_input=False)
+        adam.step(gradients)
+
+    best = parameters if validation is None else [part.clone() for part in parameters]
     for _ in range(schedule.max_epochs):
-        for batch in to_device(rng.permutation(training)).split(schedule.batch_size):
-            adam.step([part.contiguous() for part in torch.autograd.grad(loss(batch), parameters)])
+        for batch in to_device(rng.permutation(training), head.device).split(schedule.batch_size):
+            step(batch)
         if validation is None:
             continue
-        with torch.no_grad():
-            if stopping.improved(loss(to_device(validation)).item()):
-                _copy(values, best)
+        held = to_device(validation, head.device)
+        errors, count = target(held, forward(held)[1][-1])
+        if stopping.improved((errors.square_().sum() / count).item()):
+            _copy(parameters, best)
         if stopping.finished:
-            _copy(best, values)
+            _copy(best, parameters)
             return stopping.epochs
     return schedule.max_epochs
 
@@ -134,13 +166,12 @@ def train_autoencoder(
     rng: np.random.Generator,
 ) -> int:
     """Train the pair to reproduce `X`, and return how many epochs were run."""
-    inputs = to_device(X)
+    inputs = to_device(X, decoder.device)
 
-    def loss(batch: Tensor) -> Tensor:
-        target = inputs.index_select(0, batch)
-        return functional.mse_loss(decoder(encoder(target)), target)
+    def target(rows: Tensor, output: Tensor) -> tuple[Tensor, int]:
+        return output - inputs.index_select(0, rows), output.numel()
 
-    return train([encoder, decoder], loss, rows, schedule, rng)
+    return train([(inputs, encoder)], decoder, target, rows, schedule, rng)
 
 
 def train_predictor(
@@ -157,18 +188,15 @@ def train_predictor(
     The loss is the mean squared error of the responses that are not NaN, of which each of `rows`
     must have one. Returns how many epochs were run.
     """
-    inputs = [to_device(block) for block in blocks]
-    responses, measured = to_device(np.nan_to_num(Y)), to_device(~np.isnan(Y))
+    inputs = [to_device(block, head.device) for block in blocks]
+    responses = to_device(np.nan_to_num(Y), head.device)
+    measured = to_device(~np.isnan(Y), head.device)
 
-    def loss(batch: Tensor) -> Tensor:
-        codes = [
-            encoder(X.index_select(0, batch)) for encoder, X in zip(encoders, inputs, strict=True)
-        ]
-        errors = head(torch.cat(codes, dim=1)) - responses.index_select(0, batch)
-        counted = measured.index_select(0, batch)
-        return (errors.square() * counted).sum() / counted.sum()
+    def target(rows: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
+        counted = measured.index_select(0, rows)
+        return (output - responses.index_select(0, rows)).mul_(counted), counted.sum()
 
-    return train([*encoders, head], loss, rows, schedule, rng)
+    return train(list(zip(inputs, encoders, strict=True)), head, target, rows, schedule, rng)
 
 
 def _copy(sources: Sequence[Tensor], targets: Sequence[Tensor]) -> None:

@@ -2,37 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from gridrun.errors import CannotExist
-from gridrun.learners.dense import ProperShare, Schedule, apply_layers, hold_out, initial_layers
+from gridrun.learners.dense import (
+    ProperShare,
+    Schedule,
+    apply_layers,
+    hold_out,
+    initial_layers,
+    suits_gpu,
+)
 from gridrun.options import Count, NonNegative, Positive, Seed
 from gridrun.reducers.base import Needs, Reducer
-from gridrun.reducers.pca import ScaledPCA
+from gridrun.reducers.line_space import shared_line_space
 from gridrun.reducers.submatrix import Floats, Submatrix
+
+if TYPE_CHECKING:
+    import torch
 
 # The options that differ from the defaults in the paper's recipe.
 PAPER_RECIPE: dict[str, Any] = {"widths": "paper", "standardise": False}
 AUTO_WIDTH = 256
-
-
-class LineSpace:
-    """Standardised features, rotated on to the directions that the fitting lines span.
-
-    These are all the principal components, so nothing about the fitting lines is lost, and a
-    squared error is the same before and after. But a network that reads them has one input for each
-    line where it had one for each gene. Their mean variance is 1.
-    """
-
-    def fit_transform(self, X: Submatrix) -> Floats:
-        self.pca = ScaledPCA().fit(X)
-        self.scale = math.sqrt(self.pca.explained_variance_.mean())
-        return self.transform(X)
-
-    def transform(self, X: Submatrix) -> Floats:
-        return self.pca.transform(X) / self.scale
 
 
 class Autoencoder(Reducer):
@@ -91,6 +84,14 @@ class Autoencoder(Reducer):
             return [math.ceil(n_features / 5), math.ceil(n_features / 25)]
         return list(self.widths)
 
+    def uses_gpu(self, n_samples: int, n_features: int) -> bool:
+        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
+        if self.k is None:
+            return False
+        n_inputs = min(n_samples, n_features) if self.standardise else n_features
+        widths = [n_inputs, *self._hidden_widths(n_features), self.k]
+        return suits_gpu(widths + widths[-2::-1], self.batch_size)
+
     def depth(self, n_samples: int, n_features: int) -> int:
         return min(self._width(), n_features)
 
@@ -103,26 +104,34 @@ class Autoencoder(Reducer):
         k = self._width()
         if k > X.shape[1]:
             return X.shape[1]  # Too few, which `fit` reports.
+        from gridrun.learners.torch_device import training_device
+
+        self.space_ = shared_line_space(X) if self.standardise else None
+        with training_device(self.uses_gpu(*X.shape)) as device:
+            self._train(self._inputs(X), [*self._hidden_widths(X.shape[1]), k], device)
+        return k
+
+    def _train(self, inputs: Floats, hidden: list[int], device: "torch.device") -> None:
         from gridrun.learners.torch_training import Stack, train_autoencoder
 
-        self.space_ = LineSpace() if self.standardise else None
-        inputs = self.space_.fit_transform(X) if self.space_ else X.take()
         rng = np.random.default_rng(self.random_state)
         rows = hold_out(rng, len(inputs), self.validation_fraction)
-        widths = [inputs.shape[1], *self._hidden_widths(X.shape[1]), k]
-        encoder = Stack(initial_layers(rng, widths, "glorot_uniform"), rectified=False)
+        widths = [inputs.shape[1], *hidden]
+        encoder = Stack(initial_layers(rng, widths, "glorot_uniform"), device, rectified=False)
         decoder = Stack(
-            initial_layers(rng, widths[::-1], "glorot_uniform"), rectified=not self.standardise
+            initial_layers(rng, widths[::-1], "glorot_uniform"), device, not self.standardise
         )
         schedule = Schedule(
             self.learning_rate, self.batch_size, self.max_epochs, self.patience, self.min_gain
         )
         self.n_epochs_ = train_autoencoder(inputs, encoder, decoder, rows, schedule, rng)
         self.encoder_ = encoder.layers()
-        return k
+
+    def _inputs(self, X: Submatrix) -> Floats:
+        return self.space_.transform(X) if self.space_ else X.take()
 
     def _transform(self, X: Submatrix, k: int) -> Floats:
-        return apply_layers(self.encoder_, self.space_.transform(X) if self.space_ else X.take())
+        return apply_layers(self.encoder_, self._inputs(X))
 
     def _names(self, features: Sequence[str]) -> Sequence[str]:
         return [f"latent_{number}" for number in range(1, self.n_features_out_ + 1)]

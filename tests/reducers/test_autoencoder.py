@@ -9,7 +9,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gridrun.errors import CannotExist
 from gridrun.learners.dense import initial_layers
-from gridrun.reducers.autoencoder import PAPER_RECIPE, Autoencoder, LineSpace
+from gridrun.reducers import line_space
+from gridrun.reducers.autoencoder import PAPER_RECIPE, Autoencoder
+from gridrun.reducers.line_space import LineSpace, shared_line_space
 from gridrun.reducers.submatrix import Submatrix
 
 
@@ -68,7 +70,7 @@ def test_paper_recipe_matches_plain_torch():
 
 def test_default_matches_plain_torch_on_all_components():
     X, _ = simulated(100, 150)
-    scores = LineSpace().fit_transform(Submatrix.whole(X))
+    scores = LineSpace(Submatrix.whole(X)).transform(Submatrix.whole(X))
     expected, epochs = literal_codes(scores, [99, 256, 4], relu_output=False, learning_rate=0.001)
 
     model = Autoencoder(k=4).fit(X)
@@ -81,12 +83,12 @@ def test_default_matches_plain_torch_on_all_components():
 @pytest.mark.parametrize("shape", [(20, 50), (50, 6)], ids=["wide", "tall"])
 def test_line_space_is_a_rotation_of_the_standardised_genes(shape):
     X, _ = simulated(*shape)
-    Z, space = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1), LineSpace()
+    Z, space = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1), LineSpace(Submatrix.whole(X))
 
-    scores = space.fit_transform(Submatrix.whole(X))
+    scores = space.transform(Submatrix.whole(X))
 
     assert_allclose(scores @ scores.T * space.scale**2, Z @ Z.T, atol=1e-9)
-    assert_allclose(space.transform(Submatrix.whole(X)), scores, atol=1e-9)
+    assert_allclose(space.transform(Submatrix.whole(X.copy())), scores, atol=1e-9)
     assert scores.var(axis=0, ddof=1).mean() == pytest.approx(1)
 
 
@@ -108,6 +110,49 @@ def test_reads_only_its_part_of_a_shared_matrix(recipe):
     codes = model.fit(Submatrix(shared, rows, columns)).transform(part)
 
     assert_allclose(codes, model.fit(part).transform(part), atol=1e-6)
+
+
+def rounds(X, writeable):
+    X.flags.writeable, columns = writeable, np.arange(X.shape[1])
+    return [
+        Submatrix(X, np.delete(np.arange(len(X)), slice(i, None, 3)), columns) for i in range(3)
+    ]
+
+
+def test_each_round_is_rotated_once_for_all_k(monkeypatch):
+    X, _ = simulated(30, 50)
+    fitted, fit = [], line_space.ScaledPCA.fit
+    monkeypatch.setattr(line_space.ScaledPCA, "fit", lambda *a: fitted.append(1) or fit(*a))
+
+    def codes(parts):
+        lines = Submatrix(parts[0].matrix, np.arange(30), parts[0].columns)
+        models = [Autoencoder(k, max_epochs=2) for k in (1, 2)]
+        return np.hstack([model.fit(part).transform(lines) for model in models for part in parts])
+
+    shared = codes(rounds(X.copy(), writeable=False))
+    assert len(fitted) == 3
+    assert_array_equal(shared, codes(rounds(X, writeable=True)))
+    assert len(fitted) == 3 + 6
+
+
+def test_a_remembered_rotation_serves_only_its_own_data():
+    X, _ = simulated(30, 50)
+    part, new = rounds(X, writeable=False)[0], Submatrix.whole(X + 1)
+    space = shared_line_space(part)
+
+    assert_array_equal(space.transform(new), LineSpace(part).transform(new))
+    assert shared_line_space(Submatrix(X, part.rows, part.columns[:40])) is not space
+    assert shared_line_space(part) is space
+    other = rounds(X * X, writeable=False)[0].matrix
+    assert shared_line_space(Submatrix(other, part.rows, part.columns)) is not space
+
+
+def test_the_oldest_rotations_are_forgotten(monkeypatch):
+    parts = rounds(simulated(30, 50)[0], writeable=False)
+    monkeypatch.setattr(line_space, "MAX_SHARED_BYTES", 2 * shared_line_space(parts[0]).n_bytes)
+    spaces = [shared_line_space(part) for part in parts]
+    assert shared_line_space(parts[1]) is spaces[1]
+    assert shared_line_space(parts[0]) is not spaces[0]
 
 
 def test_seed_alone_decides_the_result():
