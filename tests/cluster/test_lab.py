@@ -141,9 +141,15 @@ def test_other_versions_are_named(lab, data, tmp_path):
         source.write("# Changed.\n")
     (tmp_path / "optuna-1.0.dist-info").mkdir()
     (tmp_path / "optuna-1.0.dist-info/METADATA").write_text("Name: optuna\nVersion: 1.0\n")
-    command = [sys.executable, "-P", "-m", "gridrun", "submit", experiment(lab, data, "other")]
-    message = refusal(lab.run(*command, *CLUSTER, env={"PYTHONPATH": tmp_path}))
+    file = experiment(lab, data, "other")
+    command = [sys.executable, "-P", "-m", "gridrun", "submit", file, *CLUSTER]
+    message = refusal(lab.run(*command, env={"PYTHONPATH": tmp_path}))
     assert re.search(r"optuna \S+ instead of 1.0; .* reducers/pca.py\. .*ray up lab.yaml", message)
+
+    gridrun.run(file, lab.home("head") / "runs/other", quiet=True)
+    accepted = succeed(lab.run(*command, "--any-versions", env={"PYTHONPATH": tmp_path}))
+    assert "instead of 1.0" in accepted.stderr
+    assert "16 done before" in accepted.stderr
 
 
 def test_the_job_server_is_on_loopback_and_needs_the_token(lab, tmp_path):

@@ -12,7 +12,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import gridrun
 from gridrun.errors import InputError, SweepError, resume_command
 from gridrun.store.location import Location, locate
 from gridrun.store.manifest import Manifest
@@ -52,19 +51,21 @@ def run(folder: str, pieces: list[str], cpus: int | None) -> dict[str, Any]:
 
 
 def resume(folder: str, cpus: int | None) -> dict[str, Any]:
-    return _sweep(lambda: gridrun.resume(_locate(folder), cpus=cpus, address="auto"))
+    from gridrun.sweep import api
+
+    return _sweep(lambda: api.resume(_locate(folder), cpus=cpus, address="auto"))
 
 
 def status(folder: str) -> dict[str, Any]:
-    return asdict(gridrun.load(_locate(folder)).status())
+    return asdict(_load(folder).status())
 
 
 def rows(folder: str, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-    return gridrun.load(_locate(folder)).rows(sql)
+    return _load(folder).rows(sql)
 
 
 def columns(folder: str) -> dict[str, list[str]]:
-    return gridrun.load(_locate(folder)).columns()
+    return _load(folder).columns()
 
 
 def snapshot(folder: str) -> dict[str, Any]:
@@ -98,6 +99,13 @@ def _locate(folder: str) -> Location:
     """From the home folder, because a job starts wherever Ray did."""
     location = locate(folder)
     return Path.home() / location if isinstance(location, Path) else location
+
+
+def _load(folder: str) -> "Results":
+    # Only now, because every request starts a Python, and most need no pandas.
+    from gridrun.store.results import Results
+
+    return Results(_locate(folder))
 
 
 def _sweep(work: Callable[[], "Results"]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import zlib
 from pathlib import Path
 
-import gridrun
 from gridrun.errors import name_some
 from gridrun.sweep import versions
 
@@ -12,7 +11,7 @@ Software = dict[str, dict[str, str]]
 
 def software() -> Software:
     """gridrun counts file by file, because `ray up` never deletes one that has left a checkout."""
-    package = Path(gridrun.__file__).parent
+    package = Path(__file__).parents[2]
     return {
         "packages": {name: at for name, at in versions.installed().items() if name != "gridrun"},
         "code": {
