@@ -140,9 +140,6 @@ class Study:
         problem = Problem(n_features, response_sd, exhaustive=search.method == "grid")
         return search, choice.method.space(problem, choice.space)
 
-    def wants_gpu(self, key: TrialKey) -> bool:
-        return self.reducers[key.reducer].method.gpu or self.learners[key.learner].method.gpu
-
     def seed(self, *parts: str | int | None) -> int:
         return derive_seed(self.splitter.seed, *parts)
 

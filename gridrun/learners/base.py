@@ -101,7 +101,7 @@ class Learner(RegressorMixin, BaseEstimator):
     aliases: ClassVar[Mapping[str, str]] = {}
     # Constructor arguments that the sweep fills in, and that an experiment cannot set.
     supplied: ClassVar[tuple[str, ...]] = ()
-    # It runs on a GPU when its process sees one.
+    # It imports torch, and may use a GPU.
     gpu: ClassVar[bool] = False
     # One model serves every drug: `fit` takes responses of shape (n_lines, n_drugs), NaN where
     # unmeasured, and `predict` returns that shape. Its constructor takes `feature_types`.
@@ -132,6 +132,14 @@ class Learner(RegressorMixin, BaseEstimator):
         if cls.path is None:
             return [candidate]
         return [candidate | {cls.path: value} for value in candidate[cls.path]]
+
+    def uses_gpu(self, n_samples: int, n_features: int) -> bool:
+        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
+        return False
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        """About how many bytes a trial takes: here, every round's matrix and two copies of one."""
+        return 8 * (n_folds + 3) * n_samples * n_features
 
     def scorer(self, folds: Sequence[Fold]) -> Scorer:
         return Scorer(self, folds)

@@ -59,7 +59,16 @@ def initial_layers(
 
 def suits_gpu(widths: Sequence[int], n_rows: int) -> bool:
     """Whether steps that take `n_rows` through layers of these widths belong on a GPU."""
-    return n_rows * sum(a * b for a, b in itertools.pairwise(widths)) >= GPU_FROM
+    return n_rows * n_weights(widths) >= GPU_FROM
+
+
+def n_weights(widths: Sequence[int]) -> int:
+    return sum(a * b for a, b in itertools.pairwise(widths))
+
+
+def autoencoder_memory(widths: Sequence[int], n_samples: int) -> int:
+    """Bytes, as measured: weights with their gradients, moments and best copy, and the data."""
+    return 22 * n_weights(widths) + 16 * n_samples * max(widths[0], 2 * n_samples)
 
 
 def apply_layers(layers: Sequence[Layer], X: Floats, activation: str = "relu") -> Floats:

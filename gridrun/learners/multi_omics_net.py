@@ -19,6 +19,7 @@ from gridrun.learners.dense import (
     Scaling,
     Schedule,
     apply_layers,
+    autoencoder_memory,
     hold_out,
     initial_layers,
     suits_gpu,
@@ -124,12 +125,18 @@ class MultiOmicsNet(Learner):
         return {}
 
     def uses_gpu(self, n_samples: int, n_features: int) -> bool:
-        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
         if self.encoder != "autoencoder":
             return suits_gpu([self.embedding, *self.head_widths], self.batch_size)
+        return suits_gpu(self._all_widths(n_samples, n_features), self.pretraining_batch_size)
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        one_round = super().working_memory(n_samples, n_features, 0)
+        return one_round + autoencoder_memory(self._all_widths(n_samples, n_features), n_samples)
+
+    def _all_widths(self, n_samples: int, n_features: int) -> list[int]:
         n_inputs = min(n_samples, n_features) if self.standardise else n_features
         widths = [n_inputs, *self.widths, self.embedding]
-        return suits_gpu(widths + widths[-2::-1], self.pretraining_batch_size)
+        return widths + widths[-2::-1]
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from responses of shape (n_lines, n_drugs) or (n_lines,), NaN where unmeasured."""

@@ -98,8 +98,13 @@ class NeuralNet(Learner):
         return {"layers": (1, 2, 3), "activation": ("tanh", "elu"), "dropout": (0.1, 0.3)}
 
     def uses_gpu(self, n_samples: int, n_features: int) -> bool:
-        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
         return self._recipe(n_features).uses_gpu
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        # Fitted to the measured peaks of twelve candidates trained together.
+        n, k, w = n_samples, n_features, n_features if self.width == "k" else self.width
+        networks = n_folds * (13 * n * k + 45 * n * w + 85 * k * w + 55 * w * w)
+        return super().working_memory(n_samples, n_features, n_folds) + networks
 
     def _recipe(self, n_features: int) -> Recipe:
         top = n_features if self.width == "k" else self.width

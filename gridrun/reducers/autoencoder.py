@@ -11,6 +11,7 @@ from gridrun.learners.dense import (
     ProperShare,
     Schedule,
     apply_layers,
+    autoencoder_memory,
     hold_out,
     initial_layers,
     suits_gpu,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 # The options that differ from the defaults in the paper's recipe.
 PAPER_RECIPE: dict[str, Any] = {"widths": "paper", "standardise": False}
 AUTO_WIDTH = 256
+KEPT_BYTES = 170 << 20
 
 
 class Autoencoder(Reducer):
@@ -85,12 +87,17 @@ class Autoencoder(Reducer):
         return list(self.widths)
 
     def uses_gpu(self, n_samples: int, n_features: int) -> bool:
-        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
-        if self.k is None:
-            return False
+        return suits_gpu(self._all_widths(n_samples, n_features), self.batch_size)
+
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        # A worker also keeps each round's components.
+        kept = KEPT_BYTES if self.standardise else 0
+        return autoencoder_memory(self._all_widths(n_samples, n_features), n_samples) + kept
+
+    def _all_widths(self, n_samples: int, n_features: int) -> list[int]:
         n_inputs = min(n_samples, n_features) if self.standardise else n_features
-        widths = [n_inputs, *self._hidden_widths(n_features), self.k]
-        return suits_gpu(widths + widths[-2::-1], self.batch_size)
+        widths = [n_inputs, *self._hidden_widths(n_features), self._width()]
+        return widths + widths[-2::-1]
 
     def depth(self, n_samples: int, n_features: int) -> int:
         return min(self._width(), n_features)

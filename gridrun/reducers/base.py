@@ -56,7 +56,7 @@ class Reducer(TransformerMixin, BaseEstimator):
     ordered: ClassVar[bool] = True
     # The constructor arguments that `arguments` returns.
     supplied: ClassVar[tuple[str, ...]] = ()
-    # It runs on a GPU when its process sees one.
+    # It imports torch, and may use a GPU.
     gpu: ClassVar[bool] = False
     # Independent fits, each with its own `random_state`, over which a trial is averaged.
     draws: int = 1
@@ -79,6 +79,14 @@ class Reducer(TransformerMixin, BaseEstimator):
     def depth(self, n_samples: int, n_features: int) -> int:
         """The most columns that a fit on data of this shape can give."""
         return n_features
+
+    def uses_gpu(self, n_samples: int, n_features: int) -> bool:
+        """Whether a fit on data of this shape is large enough to run on a GPU, if there is one."""
+        return False
+
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        """About how many bytes a fit takes: here, two copies of the data."""
+        return 16 * n_samples * n_features
 
     def fit(self, X: ArrayLike | Submatrix, y: ArrayLike | None = None) -> Self:
         check_options(self)

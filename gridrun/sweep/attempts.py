@@ -4,8 +4,8 @@ from collections import Counter
 from enum import Enum
 from typing import NamedTuple
 
+from gridrun.evaluation.demand import Demand, trial_demand
 from gridrun.evaluation.keys import TrialKey
-from gridrun.evaluation.memory import trial_memory
 from gridrun.evaluation.study import Study
 from gridrun.sweep.capacity import Nodes, Request
 
@@ -28,13 +28,14 @@ class Attempts:
     def __init__(self, study: Study) -> None:
         self.study = study
         self._losses: Counter[tuple[TrialKey, Loss]] = Counter()
-        self._estimates: dict[tuple[str, int | None, str], int] = {}
+        self._estimates: dict[tuple[str, int | None, str], Demand] = {}
         # By reducer and learner: what running out of memory has shown the estimates to lack.
         self._floors: Counter[tuple[str, str]] = Counter()
         self._alone: set[TrialKey] = set()
 
     def requests(self, keys: list[TrialKey], nodes: Nodes) -> list[Request]:
-        needs = [(self.study.wants_gpu(key), self._memory(key, nodes)) for key in keys]
+        largest = _largest(nodes)
+        needs = [self._demand(key, largest) for key in keys]
         requests = {need: nodes.request(*need) for need in set(needs)}
         return [requests[need] for need in needs]
 
@@ -54,12 +55,13 @@ class Attempts:
             else None
         )
 
-    def _memory(self, key: TrialKey, nodes: Nodes) -> int:
+    def _demand(self, key: TrialKey, largest: int) -> Demand:
         setting = key.reducer, key.k, key.learner
         if setting not in self._estimates:
-            self._estimates[setting] = trial_memory(self.study, key)
-        floor = _largest(nodes) if key in self._alone else self._floors[key.reducer, key.learner]
-        return max(self._estimates[setting], min(floor, _largest(nodes)) if floor else 0)
+            self._estimates[setting] = trial_demand(self.study, key)
+        floor = largest if key in self._alone else self._floors[key.reducer, key.learner]
+        gpu, memory = self._estimates[setting]
+        return Demand(gpu, max(memory, min(floor, largest)))
 
 
 def _largest(nodes: Nodes) -> int:

@@ -55,8 +55,16 @@ class NewestFirst(FIFOScheduler):
     so with short trials the pool never grows.
     """
 
+    actors: Any = None
+
+    @property
+    def has_workers(self) -> bool:
+        """Those that are still starting count."""
+        return bool(self.actors and self.actors.num_live_actors)
+
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         tune = tune_controller._tune_controller
+        self.actors = tune._actor_manager
         for finished in [*tune._stopped_trials, *tune._failed_trials]:
             tune._trials.remove(finished)
             tune._live_trials.discard(finished)

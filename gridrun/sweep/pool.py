@@ -9,8 +9,8 @@ from gridrun.errors import SweepError
 from gridrun.sweep.capacity import GB, Nodes, Request, launch_failure
 from gridrun.sweep.exchange import other_wishes
 
-# Longer than workers take to start, or another sweep to hand over a CPU between short trials.
-IDLE_SECONDS = 15
+# Longer than another sweep takes to hand over a CPU between short trials.
+IDLE_SECONDS = 10
 # For a larger node to join a cluster whose node types are unknown.
 JOIN_SECONDS = 30
 

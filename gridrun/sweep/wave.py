@@ -94,8 +94,8 @@ class _Queue(_Disposable, SearchAlgorithm):
 
 
 class _Relay(_Disposable, tune.Callback):
-    def __init__(self, queue: _Queue) -> None:
-        self.queue, self.listener = queue, queue.listener
+    def __init__(self, queue: _Queue, scheduler: NewestFirst) -> None:
+        self.queue, self.listener, self.scheduler = queue, queue.listener, scheduler
         self.stop: Exception | None = None
 
     def on_trial_result(self, trial: LeanTrial, result: dict[str, Any], **info: Any) -> None:  # type: ignore[override]
@@ -113,9 +113,8 @@ class _Relay(_Disposable, tune.Callback):
             self.queue.waiting.appendleft(trial.key)
 
     def on_step_end(self, **info: Any) -> None:  # type: ignore[override]
-        trials = self.queue.in_flight.values()
         try:
-            self.listener.tick(any(trial.status == Trial.RUNNING for trial in trials))
+            self.listener.tick(self.scheduler.has_workers)
         except Exception as error:
             self.stop = error
         if self.stop:
@@ -129,8 +128,8 @@ def run_wave(
     keys: Sequence[TrialKey], request: Request, exchange_name: str, listener: Listener
 ) -> None:
     """Run trials and report each to `listener`. A wave that is cut short leaves some unreported."""
-    queue = _Queue(keys, request, exchange_name, listener)
-    relay = _Relay(queue)
+    queue, scheduler = _Queue(keys, request, exchange_name, listener), NewestFirst()
+    relay = _Relay(queue, scheduler)
     with (
         tempfile.TemporaryDirectory(prefix="tune", dir=_scratch()) as storage,
         # The queue sets the limit.
@@ -138,9 +137,7 @@ def run_wave(
     ):
         tuner = tune.Tuner(
             TrialWorker,
-            tune_config=tune.TuneConfig(
-                search_alg=queue, scheduler=NewestFirst(), reuse_actors=True
-            ),
+            tune_config=tune.TuneConfig(search_alg=queue, scheduler=scheduler, reuse_actors=True),
             run_config=tune.RunConfig(
                 name=Path(storage).name,
                 storage_path=storage,

@@ -131,42 +131,49 @@ def test_a_sweep_grows_the_cluster_uses_every_cpu_shares_it_and_lets_it_shrink(d
     assert gridrun.load(tmp_path / "second" / "run").status().finished == 40
 
 
-def kill_node(node):
-    """As a spot instance goes: every process at once. Only this test's processes are in sight."""
-    for process in psutil.process_iter(["name", "cmdline"]):
-        if process.info["name"] == "raylet" and node["NodeID"] in str(process.info["cmdline"]):
-            for doomed in [process, *process.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    doomed.kill()
-            return True
-    return False
+def worker_nodes():
+    """Their raylets. Only this test's processes are in sight."""
+    return [
+        process
+        for process in psutil.process_iter(["name", "cmdline"])
+        if process.info["name"] == "raylet"
+        and process.info["cmdline"]
+        and f"--node_id={FAKE_HEAD_NODE_ID}" not in process.info["cmdline"]
+    ]
+
+
+def kill_node(raylet):
+    """As a spot instance goes: every process at once."""
+    for process in [raylet, *raylet.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def lose_nodes(folder, experiment):
-    chance, out, killed = random.Random(0), folder / "run", 0
+    chance, out = random.Random(0), folder / "run"
     with autoscaling_cluster(folder):
         sweep = start_sweep(experiment, out)
         # The last time, every node at once.
-        for n_lost in (1, 1, 2, N_WORKERS):
+        for n_lost in (1, 2, N_WORKERS):
+            wait_until(lambda: len(worker_nodes()) == N_WORKERS)
             done = n_finished(out)
             wait_until(lambda done=done: n_finished(out) > done)
             time.sleep(chance.random())
-            workers = [
-                node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")
-            ]
             assert sweep.poll() is None
-            killed += sum(map(kill_node, chance.sample(workers, min(n_lost, len(workers)))))
+            for raylet in chance.sample(worker_nodes(), n_lost):
+                kill_node(raylet)
+            time.sleep(1)
+        (folder / "open").touch()
         _, said = sweep.communicate(timeout=600)
-    return sweep.returncode, said, killed
+    return sweep.returncode, said
 
 
 @pytest.mark.usefixtures("without_ray")
 def test_killing_nodes_at_random_leaves_every_trial_once_with_unchanged_scores(data, tmp_path):
-    grid = [
-        GRID | {"drugs": "all", "k": "1..40"},
-        slow_grid("nowhere") | {"drugs": 4, "k": "1..60"},
-    ]
-    experiment = write_experiment(tmp_path, data, grid=grid, split={"repeats": 2})
-    status, said, killed = run_isolated(lose_nodes, tmp_path, experiment)
-    assert (status, killed >= 4) == (0, True), said
+    paced = {"paced": {"use": "tests.sweep.methods.Paced", "folder": str(tmp_path)}}
+    grid = GRID | {"drugs": "all", "k": "1..50", "learners": ["elastic_net", paced]}
+    experiment = write_experiment(tmp_path, data, grid=grid)
+    status, said = run_isolated(lose_nodes, tmp_path, experiment)
+    assert status == 0, said
+    assert "other jobs" not in said
     assert_same_tables(tmp_path / "run", gridrun.run(experiment, tmp_path / "unbroken").folder)

@@ -68,8 +68,14 @@ class Slow(Mean):
 
     def act(self, folder):
         time.sleep(0.05)
-        if folder.is_dir():
-            note(folder, node=ray.get_runtime_context().get_node_id(), worker=os.getpid())
+        note(folder, node=ray.get_runtime_context().get_node_id(), worker=os.getpid())
+
+
+class Paced(Mean):
+    """Keeps a sweep going, a trial every few seconds, until the test lets it run free."""
+
+    def act(self, folder):
+        time.sleep(0 if (folder / "open").exists() else 1)
 
 
 class Meeting(Mean):
@@ -86,6 +92,9 @@ class Meeting(Mean):
 
 class OnGpu(Mean):
     gpu = True
+
+    def uses_gpu(self, n_samples, n_features):
+        return self.gpu
 
     def act(self, folder):
         note(folder, gpu=self.gpu, given=len(ray.get_gpu_ids()))

@@ -8,6 +8,7 @@ import pytest
 import ray
 
 import gridrun
+from gridrun.evaluation.demand import Demand
 from gridrun.learners import LEARNERS
 from gridrun.reducers import REDUCERS
 from gridrun.sweep import attempts, connection, driver, versions
@@ -100,7 +101,7 @@ def test_trials_state_their_memory_and_one_that_no_node_can_hold_fails_promptly(
     start = connection._init
     monkeypatch.setattr(connection, "_init", lambda *a, **k: start(*a, **k, _memory=3 << 30))
     needs = {2: 1 << 28, 5: 2 << 30, 9: 1 << 50}
-    monkeypatch.setattr(attempts, "trial_memory", lambda _, key: needs[key.k])
+    monkeypatch.setattr(attempts, "trial_demand", lambda _, key: Demand(False, needs[key.k]))
     experiment = {"data": data, "grid": GRID | {"k": [*needs], "reducers": "pca"}}
     results = gridrun.run(experiment, tmp_path / "run", cpus=2)
     assert "Running on 1 of Ray's CPUs, each trial with 2.0 GB of memory" in capsys.readouterr().err
