@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout, suppress
@@ -77,15 +78,17 @@ def predict(
     inputs = [expression, *files.values(), *(o.partition("=")[2].strip() for o in overrides or ())]
     target = None if out is None else _destination(out, results, inputs)
     options: dict[str, Any] = {"harmonise": harmonise, "if_missing": if_missing, **files}
-    frame = prediction.predict(
-        results,
-        expression,
-        drugs=drug or (),
-        level=level,
-        overrides=overrides or (),
-        cpus=cpus,
-        **options,
-    )
+    # What a plug-in prints must not end up in the CSV.
+    with redirect_stdout(sys.stderr):
+        frame = prediction.predict(
+            results,
+            expression,
+            drugs=drug or (),
+            level=level,
+            overrides=overrides or (),
+            cpus=cpus,
+            **options,
+        )
     say(_summary(frame))
     if target is None:
         _show(frame)

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from gridrun.errors import InputError
@@ -24,9 +23,8 @@ class ForeignLearner(Adapter, Learner):
     @classmethod
     def around(cls, prototype: Prototype) -> type[Learner]:
         estimator = prototype.estimator
-        if get_tags(estimator).estimator_type not in (None, "regressor") or not hasattr(
-            type(estimator), "predict"
-        ):
+        kind = get_tags(estimator).estimator_type
+        if kind != "regressor" and (kind or not hasattr(estimator, "predict")):
             where = " List it under `reducers`." * hasattr(estimator, "transform")
             raise InputError(f"it is no regressor with `fit` and `predict`.{where}")
         return cls.subclass(prototype, {})
@@ -36,8 +34,8 @@ class ForeignLearner(Adapter, Learner):
         return {}
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        wanted = self.options.get("standardise", not isinstance(self.prototype.estimator, Pipeline))
-        self.scaler_ = StandardScaler().fit(X) if wanted else None
+        scaler = self._scaler(by_default=not isinstance(self.prototype.estimator, Pipeline))
+        self.scaler_ = scaler and scaler.fit(X)
         self.estimator_ = self._build()
         self.estimator_.fit(self._prepared(X), np.array(y, dtype=np.float64))
         self.fitting_ = X

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import PlainValidator
 from pydantic_core import PydanticCustomError
 from sklearn.base import clone
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
 from gridrun.errors import InputError
@@ -140,9 +141,13 @@ class Adapter:
         return self
 
     def _build(self, **more: Any) -> Any:
-        own = ("standardise", "k", _SEED)
-        params = {name: value for name, value in self.options.items() if name not in own}
+        params = {name: v for name, v in self.options.items() if name in self.prototype.defaults}
         return self.prototype.build(params | more, self.options.get(_SEED))
+
+    def _scaler(self, by_default: bool) -> StandardScaler | None:
+        """An estimator that has a `standardise` of its own is left to it."""
+        wanted = self.options.get("standardise", by_default)
+        return StandardScaler() if wanted and "standardise" not in self.prototype.defaults else None
 
 
 def leaf(name: str) -> str:

@@ -166,10 +166,11 @@ def _place(
     # The panel adds the type to a name that another type has taken.
     names = [panel.features[column].removesuffix(f"_{kind}") for column in columns]
     found = _positions([symbols.get(name, name) for name in names], features.columns)
-    if np.isnan(absent) and (found < 0).all():
+    other_ids = _are_ensembl(names) != _are_ensembl(list(features.columns))
+    if (found < 0).all() and (np.isnan(absent) or other_ids):
         theirs = name_some(sorted(features.columns), 3)
         way_out = "Name them as the run's file did"
-        if _are_ensembl(names) != _are_ensembl(list(features.columns)):
+        if other_ids and kind == "expression":
             way_out = "Give a table of Ensembl ids and symbols with --set data.genes=FILE"
         raise InputError(
             f"{source.path} has none of the run's {count(len(names), 'feature')}: it has "
@@ -180,6 +181,7 @@ def _place(
             values = features.values[features.rows[sample]]
             row[columns] = np.where(found < 0, absent, values[found])
     matrix[np.isinf(matrix)] = np.nan
+    source.findings.say(f"has {(found >= 0).sum():,} of the run's {len(names):,}")
     source.findings.name("lacks {}", "sample", (s for s in ids if s not in features.rows))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import feature_selection
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import TargetEncoder
 
 from gridrun.errors import InputError
 from gridrun.learners.prototype import Adapter, Prototype, leaf
@@ -81,7 +81,8 @@ class ForeignReducer(Adapter, Reducer):
         if isinstance(self.prototype.estimator, feature_selection.SelectFromModel):
             # Or its threshold would leave fewer than k.
             more["threshold"] = self.options.get("threshold", -np.inf)
-        self.scaler_ = StandardScaler().fit(X.take()) if self.options.get("standardise") else None
+        scaler = self._scaler(by_default=False)
+        self.scaler_ = scaler and scaler.fit(X.take())
         self.estimator_ = self._build(**more)
         self.estimator_.fit(self._prepared(X), y.copy() if self.needs.response else None)
 

@@ -44,11 +44,12 @@ from gridrun.reducers.base import Selector
 
 
 class Vandal(RegressorMixin, BaseEstimator):
-    def __init__(self, shift, rounds=1):
-        self.shift, self.rounds = shift, rounds
+    def __init__(self, shift, rounds=1, k=0):
+        self.shift, self.rounds, self.k = shift, rounds, k
 
     def fit(self, X, y):
-        self.mean_ = y.mean() + self.shift
+        self.mean_ = y.mean() + self.shift - self.k
+        print("chatter")
         X[:], y[:] = 0, 0
         return self
 
@@ -200,7 +201,7 @@ def test_nested_estimators_get_the_trials_seed_and_one_thread(data):
 
 @pytest.mark.parametrize("standardise", [True, False])
 def test_an_estimator_may_overwrite_its_input(data, standardise):
-    vandal = {"mine.py:Vandal": {"shift": 0, "rounds": [1, 2], "standardise": standardise}}
+    vandal = {"mine.py:Vandal": {"shift": 3, "k": 3, "rounds": [1, 2], "standardise": standardise}}
     rows = trial(data, "variance", vandal)
     assert len(set(rows["candidates"]["cv_mse"])) == 1
     assert rows["trials"]["test_mse"] == pytest.approx(rows["trials"]["baseline_mse"])
@@ -229,6 +230,7 @@ def test_importances_are_kept_only_where_they_mean_what_the_table_says(data, lea
         ("learners=[sklearn.svm.SRV]", "has no 'SRV'. Did you mean 'SVR'"),
         ("learners=[sklearn.svm.SVC]", "is a classifier"),
         ("learners=[sklearn.cluster.KMeans]", "List it under `reducers`"),
+        ("learners=[mine.py:genes]", "List it under `reducers`"),
         ("learners=[sklearn.pipeline.Pipeline]", "Build it in a Python file"),
         ("learners=[{sklearn.svm.SVR: {c: 1}}]", "unknown option 'c'. Did you mean 'C'"),
         ("learners=[{sklearn.svm.SVR: {C: [1, -1]}}]", "C is -1, but should be a float in"),
@@ -286,6 +288,21 @@ def test_only_commands_that_fit_run_a_folders_code(cli, data, tmp_path):
     assert not mark.exists()
     assert predict("run", data["expression"], quiet=True).predicted.std() > 0
     assert mark.exists()
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_predict_passes_over_code_that_the_folder_has_lost(cli, data, tmp_path):
+    gridrun.run(write_experiment(tmp_path, data, grid=grid_of("mine.py:trees")), "run", quiet=True)
+    vandal = grid_of({"mine.py:Vandal": {"shift": 9}})
+    for edit, used in ("", "trees"), ("# edited", "Edited"):
+        (tmp_path / "mine.py").write_text(METHODS + edit)
+        if edit:
+            vandal = grid_of({"Edited": {"use": "mine.py:Vandal", "shift": 8}})
+        gridrun.run(write_experiment(tmp_path, data, grid=vandal), "run", quiet=True)
+        status, out, error = cli("predict", "run", data["expression"])
+        assert (status, out[:9]) == (0, "cell_line")
+        assert f"variance/3/{used}" in error
+        assert ("no longer holds the code or inputs of trees" in error) == bool(edit)
 
 
 def test_a_worker_without_a_package_fails_only_that_plugins_trials(data, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from benchmarks.predicting import HeldOut
 from gridrun.errors import InputError
 from gridrun.prediction import predict
 
-pytestmark = pytest.mark.usefixtures("without_ray", "real_data")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_ray", "real_data")]
 
 
 @pytest.mark.parametrize("grid", ["elastic_net", "ensemble"])
