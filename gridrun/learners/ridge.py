@@ -28,6 +28,10 @@ class _Spectral(Learner):
     def predict_path(self, factors: Factors, y: Floats, values: Sequence[float]) -> Floats:
         return _solve(factors, y, values).predict(factors["held"])
 
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        """Two settings' factors for every round, and one decomposition. Features stay in place."""
+        return 8 * (2 * (n_folds + 1) + 6) * n_samples**2
+
     def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         check_options(self)
         features, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
