@@ -16,7 +16,7 @@ The published autoencoder is timed on one fit, which has no error estimate; the 
 read the default autoencoder's features. Above k = 100, one of the published network's 12 settings
 is timed, so those cells have no test error to compare.
 
-It takes about nine CPU minutes, and under two with --quick.
+It takes about eleven CPU minutes, and two with --quick.
 """
 
 import argparse
