@@ -2,10 +2,11 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
-from gridrun.cli import data, reading, reporting, running
+from gridrun.cli import cluster, data, predicting, reading, reporting, running
 from gridrun.cli.output import BAD_INPUT, FAILED, say
 from gridrun.errors import InputError, SweepError
 
@@ -16,9 +17,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (running.demo, running.run, running.resume, reading.status, reading.query):
+COMMANDS: list[Callable[..., None]] = [
+    running.demo, running.run, running.resume, reading.status, reading.query, reporting.report,
+    predicting.predict, cluster.submit, cluster.follow, cluster.stop, cluster.pull,
+]  # fmt: skip
+for command in COMMANDS:
     app.command()(command)
-app.command()(reporting.report)
 app.add_typer(data.app, name="data")
 
 

@@ -1,7 +1,6 @@
 """Commands for sweeps that run as jobs on a cluster."""
 
 import shlex
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -89,6 +88,3 @@ def pull(
     now = copy.status()
     print(f"{copy.folder} now has {now.finished:,} of {now.planned:,} trials.")
     say(f"Ask it with: {shlex.join(['gridrun', 'query', str(copy.folder), 'SELECT * FROM best'])}")
-
-
-COMMANDS: list[Callable[..., None]] = [submit, follow, stop, pull]

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -154,6 +154,3 @@ def _write(frame: "pd.DataFrame", target: "Location") -> None:
             file.write(text.getvalue().encode())
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
-
-
-COMMANDS: list[Callable[..., None]] = [predict]

@@ -12,20 +12,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from gridrun.errors import InputError, name_some
-
-try:  # ISA-L inflates two to three times as fast as zlib, but is not built for every processor.
-    from isal import igzip as gzip
-    from isal import isal_zlib as fast_zlib
-except ImportError:
-    import gzip  # type: ignore[no-redef]
-    import zlib as fast_zlib  # type: ignore[no-redef]
 
 MAX_BYTES = 16 << 30
 LINE_BYTES = 1 << 24
 STEP_BYTES = 1 << 18  # Small enough to stay in the processor's cache while it is unpacked.
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# ISA-L inflates two to three times as fast as zlib.
+_OPENERS: dict[str, Any] = {".gz": igzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _NOT_DATA = ("readme", "license", "licence", ".")
 
 
@@ -100,9 +95,6 @@ def _unpacked(path: Path, member: str) -> Iterator[tuple[Any, str]]:
                 entry = archive.getinfo(_choose_member(path, archive.namelist(), member))
                 _check_size(path, entry.file_size)
                 with archive.open(entry.filename) as stream:
-                    if entry.compress_type == zipfile.ZIP_DEFLATED:
-                        # zipfile has no setting for this. Under another name it would use zlib.
-                        vars(stream)["_decompressor"] = fast_zlib.decompressobj(-zlib.MAX_WBITS)
                     yield stream, PurePosixPath(entry.filename).suffix.lower()
         elif suffix in _OPENERS:
             with _OPENERS[suffix](path) as stream:
@@ -123,7 +115,7 @@ def _reading(path: Path) -> Iterator[None]:
         EOFError,
         RuntimeError,
         zlib.error,
-        fast_zlib.error,
+        isal_zlib.error,
         lzma.LZMAError,
         zipfile.BadZipFile,
     ) as error:
