@@ -64,7 +64,7 @@ available_node_types:
     <<: *cpu_worker
     node_config: {<<: *spot, InstanceType: m5.4xlarge}
 
-  # Optional: set both counts to 1. Trials ask for a GPU only when the cluster has one.
+  # Optional: raise max_workers. Only large networks ask for a GPU.
   gpu:
     min_workers: 0
     max_workers: 0

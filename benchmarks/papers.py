@@ -17,6 +17,8 @@ EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 COPIES = {
     "gdsc-expression@v17": "gdsc/Cell_line_RMA_proc_basalExp.subset.txt.gz",
     "cmp-genes@20191101": "ids/gene_identifiers_20191101.csv.gz",
+    "gdsc1@27Oct23": "gdsc/GDSC1_fitted_dose_response_27Oct23.rebuilt.csv.gz",
+    "gdsc2@27Oct23": "gdsc/GDSC2_fitted_dose_response_27Oct23.rebuilt.csv.gz",
     "gdsc2@25Feb20": "gdsc/GDSC2_25Feb20_ln_ic50.csv.gz",
     "gdsc-features@v17": "gdsc/genomic_features_v17.csv.gz",
     "intogen@20200201": "genesets/Compendium_Cancer_Genes.tsv",

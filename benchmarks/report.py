@@ -96,6 +96,7 @@ def write_run(folder: Path) -> None:
         planned += content["trials"]
     keys = pa.concat_tables(planned)
     ids = [str(drug) for drug in range(1, N_DRUGS + 1)]
+    describe(folder, "baselines", {"drug_id": []})
     describe(folder, "planned", {name: keys[name] for name in keys.schema.names})
     describe(folder, "drugs", {"drug_id": ids, "drug": [f"Simudrug-{id_}" for id_ in ids]})
     describe(folder, "cell_lines", {"cell_line": LINES})

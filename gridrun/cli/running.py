@@ -1,5 +1,7 @@
 """Commands that run trials."""
 
+import math
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -81,8 +83,11 @@ def run(
     cpus: Cpus = None,
     address: Address = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check everything and count the work; run nothing.")
+        bool, typer.Option("--dry-run", help="Check everything and size up the work; save nothing.")
     ] = False,
+    timing: Annotated[
+        bool, typer.Option(help="Whether a dry run times a few trials to estimate the core-hours.")
+    ] = True,
 ) -> None:
     """Run an experiment. On an existing run folder, run only the trials that it lacks."""
     from gridrun.sweep.api import run_folder
@@ -91,7 +96,7 @@ def run(
         raise InputError(f"{address} is a job server. Use `gridrun submit`, or give HOST:PORT.")
     folder, changes = run_folder(experiment, out), overrides or []
     if dry_run:
-        _show_plan(gridrun.dry_run(experiment, folder, overrides=changes))
+        _show_plan(gridrun.dry_run(experiment, folder, overrides=changes, timed=timing))
     else:
         _sweep(
             lambda: gridrun.run(experiment, folder, overrides=changes, cpus=cpus, address=address),
@@ -148,8 +153,17 @@ def _show_plan(trials: "pd.DataFrame") -> None:
         f"{len(skipped):,} cannot exist. "
         f"Those to run fit up to {possible.models[~possible.finished].sum():,} models.\n"
     )
-    work = possible.groupby(["reducer", "learner"], sort=False).models.agg(["size", "sum"])
-    show(("reducer", "learner", "trials", "models"), work.reset_index().to_numpy().tolist())
+    pairs = possible.groupby(["reducer", "learner"], sort=False)
+    work = pairs.models.agg(trials="size", models="sum")
+    if "seconds" in trials:
+        work["CPU time"] = pairs.seconds.sum(skipna=False).map(_duration)
+    show([*work.index.names, *work], work.reset_index().to_numpy().tolist())
+    if "seconds" in trials and (seconds := trials.seconds.sum()):
+        cpus = os.cpu_count() or 1
+        print(
+            f"\nExpect about {_two_digits(seconds / 3600)} core-hours, or "
+            f"{_duration(seconds / cpus)} on this machine's {count(cpus, 'CPU')}."
+        )
     if len(skipped):
         print("\nCannot exist:")
         rows = [
@@ -164,3 +178,14 @@ def _show_plan(trials: "pd.DataFrame") -> None:
         show(("trials", "drugs", "k", "reason"), sorted(rows, reverse=True)[:SHOWN_ROWS])
         if len(rows) > SHOWN_ROWS:
             print(f"... and {len(rows) - SHOWN_ROWS:,} more reasons.")
+
+
+def _duration(seconds: float) -> str:
+    if math.isnan(seconds):
+        return "failed when timed"
+    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
+    return f"{_two_digits(seconds / size)} {unit}"
+
+
+def _two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"

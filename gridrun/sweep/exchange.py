@@ -17,6 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gridrun.evaluation.sharing import Fit, Group, Recipes
 from gridrun.evaluation.study import Study
+from gridrun.sweep.versions import Software
 
 NAME_PREFIX = "gridrun-exchange-"
 # A worker keeps this many groups at hand, which pins them in the object store.
@@ -27,12 +28,12 @@ FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.002, 0.2
 class Exchange:
     """The actor. A fit is leased to one trial until it is published or the lease is released."""
 
-    def __init__(self, study: list[ray.ObjectRef], versions: dict[str, str]) -> None:
+    def __init__(self, study: list[ray.ObjectRef], versions: Software) -> None:
         self._study, self._versions, self._wish = study, versions, 1
         self._fits: dict[Group, dict[Hashable, ray.ObjectRef]] = defaultdict(dict)
         self._leases: dict[str, tuple[Group, Hashable]] = {}
 
-    def study(self) -> tuple[dict[str, str], list[ray.ObjectRef]]:
+    def study(self) -> tuple[Software, list[ray.ObjectRef]]:
         """The versions that a worker must have, and the study, in a list so that it is not sent."""
         return self._versions, self._study
 
@@ -68,7 +69,7 @@ class Exchange:
         self._fits.pop(group, None)
 
 
-def start_exchange(study: Study, versions: dict[str, str]) -> tuple[str, Any]:
+def start_exchange(study: Study, versions: Software) -> tuple[str, Any]:
     """The actor's name and handle."""
     name = f"{NAME_PREFIX}{uuid.uuid4().hex}"
     # On the driver's node: if that one is lost, the sweep is over anyway.

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,7 @@ def test_a_dry_run_counts_the_work_and_writes_nothing(run, tmp_path):
     assert "12 trials on 2 drugs: 10 to run, 0 done before, 2 cannot exist" in out
     assert "up to 11,020 models" in out
     assert "above the 75 features that pca gives" in out
+    assert re.search(r"Expect about [\d.e-]+ core-hours", out)
     assert not (tmp_path / FOLDER).exists()
 
 

@@ -13,7 +13,8 @@ import gridrun
 from gridrun.cli.output import Format, show
 from gridrun.errors import SweepError
 from gridrun.store.inputs import stored_panel
-from gridrun.sweep.cluster import head, mismatch, protocol, uploads
+from gridrun.sweep import versions
+from gridrun.sweep.cluster import head, protocol, uploads
 from gridrun.sweep.cluster.remote import RemoteRun
 from tests.cluster.namespaces import isolated
 from tests.support import GRID, ROOT, write_experiment
@@ -106,14 +107,14 @@ def test_inputs_travel_in_pieces_once_and_are_checked(folder, home, monkeypatch)
 
 
 def test_a_file_that_only_the_cluster_still_has_is_no_mismatch():
-    here = mismatch.software()
+    here = versions.installed()
     assert "+" not in here["packages"]["torch"]
-    assert not mismatch.describe(here, here | {"code": here["code"] | {"removed.py": "0"}})
+    assert not versions.differences(here, here | {"code": here["code"] | {"removed.py": "0"}})
     there = {
         "packages": here["packages"] | {"ray": "2.0"},
         "code": here["code"] | {"errors.py": ""},
     }
-    assert mismatch.describe(here, there) == (
+    assert versions.differences(here, there) == (
         f"ray 2.0 instead of {here['packages']['ray']}; and other code in gridrun's errors.py"
     )
 

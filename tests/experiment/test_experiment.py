@@ -8,7 +8,9 @@ from tests.support import GRID, ROOT, write_experiment
 
 
 def planned(data, tmp_path, grid, **sections):
-    return gridrun.dry_run({"data": data, "grid": grid, **sections}, tmp_path / "run", quiet=True)
+    return gridrun.dry_run(
+        {"data": data, "grid": grid, **sections}, tmp_path / "run", timed=False, quiet=True
+    )
 
 
 @pytest.mark.parametrize(

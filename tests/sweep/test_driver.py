@@ -110,7 +110,8 @@ def test_trials_state_their_memory_and_one_that_no_node_can_hold_fails_promptly(
 
 
 def test_a_worker_with_other_versions_is_named_and_no_trial_is_blamed(data, tmp_path, monkeypatch):
-    ours = versions.installed() | {"numpy": "0.1"}
+    ours = versions.installed()
+    ours["packages"]["numpy"] = "0.1"
     monkeypatch.setattr(versions, "installed", lambda: ours)
     with (
         connection.ray_session(None, cpus=1),

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from gridrun.errors import InputError, SweepError, resume_command
 from gridrun.store.location import Location, locate
 from gridrun.store.manifest import Manifest
-from gridrun.sweep.cluster import copying, mismatch, uploads
+from gridrun.sweep import versions
+from gridrun.sweep.cluster import copying, uploads
 from gridrun.sweep.cluster.protocol import RESUME, reply
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ ABANDONED_SECONDS = 24 * 3600
 
 def inspect(folder: str, pieces: list[str]) -> dict[str, Any]:
     return {
-        "software": mismatch.software(),
+        "software": versions.installed(),
         "folder": str(_locate(folder)),
         "missing": uploads.missing(pieces),
     }

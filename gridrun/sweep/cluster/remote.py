@@ -16,7 +16,8 @@ from gridrun.errors import InputError, SweepError, user_path
 from gridrun.store.location import Location, S3Path, locate
 from gridrun.store.manifest import Manifest
 from gridrun.store.results import Results, Status
-from gridrun.sweep.cluster import copying, mismatch, protocol, uploads
+from gridrun.sweep import versions
+from gridrun.sweep.cluster import copying, protocol, uploads
 from gridrun.sweep.cluster.launcher import Head, missing_package, read_config
 from gridrun.sweep.progress import Progress
 
@@ -214,7 +215,7 @@ class RemoteRun:
     def _inspect(self, server: "JobServer", pieces: list[str], any_versions: bool) -> Any:
         """Refuse what can be refused before an upload."""
         there = server.ask("inspect", folder=str(self.folder), pieces=pieces)
-        if found := mismatch.describe(mismatch.software(), there["software"]):
+        if found := versions.differences(versions.installed(), there["software"]):
             problem = f"The cluster differs from this machine: it has {found}."
             if not any_versions:
                 raise InputError(f"{problem} {self._way_to_match()}")
