@@ -10,14 +10,17 @@ import time
 import uuid
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gridrun.evaluation.sharing import Fit, Group, Recipes
-from gridrun.evaluation.study import Study
 from gridrun.sweep.versions import Software
+
+if TYPE_CHECKING:
+    # The actor starts seconds sooner without scikit-learn.
+    from gridrun.evaluation.study import Study
 
 NAME_PREFIX = "gridrun-exchange-"
 # A worker keeps this many groups at hand, which pins them in the object store.
@@ -69,7 +72,7 @@ class Exchange:
         self._fits.pop(group, None)
 
 
-def start_exchange(study: Study, versions: Software) -> tuple[str, Any]:
+def start_exchange(study: "Study", versions: Software) -> tuple[str, Any]:
     """The actor's name and handle."""
     name = f"{NAME_PREFIX}{uuid.uuid4().hex}"
     # On the driver's node: if that one is lost, the sweep is over anyway.
