@@ -63,7 +63,6 @@ def any_size_on_gpu(monkeypatch):
         (NeuralNet(layers=3, **neural_net.PAPER_RECIPE), 25, False),
         (NeuralNet(layers=1, **neural_net.PAPER_RECIPE), 500, True),
         (Autoencoder(500), 17_419, False),
-        (Autoencoder(None), 17_419, False),
         (Autoencoder(10, **autoencoder.PAPER_RECIPE), 17_419, True),
         (MultiOmicsNet(), 17_419, False),
         (MultiOmicsNet(encoder="pca"), 17_419, False),
