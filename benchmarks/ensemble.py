@@ -24,7 +24,7 @@ from gridrun.experiment.plan import make_plan
 
 RIVAL = "pca + elastic_net"
 SCORES = ["drug", "cv_mse", "test_mse", "baseline_mse", "test_pearson"]
-OMICS = {"use": "genome_wide", "types": ["expression", "mutation", "copy_number", "tissue"]}
+EXPRESSION = {"genome_wide": {"types": "expression"}}
 
 
 def best_trials(data: dict[str, str], seed: int, **block: Any) -> pd.DataFrame:
@@ -46,11 +46,11 @@ def compare(seeds: list[int], omics: bool) -> pd.DataFrame:
     data = gdsc2_files()
     blocks = {RIVAL: {"reducers": "pca", "k": PAPER_K, "learners": "elastic_net"}}
     for learner in ["ensemble"] if omics else ["ridge", "kernel_ridge", "ensemble"]:
-        blocks[learner] = {"reducers": "genome_wide", "learners": learner}
+        blocks[learner] = {"reducers": EXPRESSION, "learners": learner}
     if omics:
         features = str(real_data() / "data/gdsc/genomic_features_v17.csv.gz")
         data |= dict.fromkeys(["mutations", "copy_number", "tissues"], features)
-        blocks["ensemble, all types"] = {"reducers": {"omics": OMICS}, "learners": "ensemble"}
+        blocks["ensemble, all types"] = {"reducers": "genome_wide", "learners": "ensemble"}
     trials = pd.concat(
         best_trials(data, seed, **block).assign(method=method)
         for seed in seeds

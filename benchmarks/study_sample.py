@@ -201,7 +201,7 @@ def _work(
     study: Study, key: TrialKey, ours: Row, shared: LocalFits, rng: np.random.Generator
 ) -> Work:
     screen = study.screen(key.drug_id, key.repeat)
-    [features] = feature_sets(key, reductions(study, key, shared)[0])
+    [features] = feature_sets(study, key, reductions(study, key, shared)[0])
 
     def fold(held: int) -> Fold:
         X_fit, X_held = features.matrices(screen.split, held)

@@ -12,10 +12,10 @@ grid:
   - drugs: &drugs {min_lines: 600}
     reducers: [genome_wide]
     learners: [ensemble, ridge, kernel_ridge]
-  # genome_wide gives expression alone unless it is asked for more.
+  # Above, the ensemble gets every feature type, and the ridges get expression.
   - drugs: *drugs
     reducers:
-      - all_types: {use: genome_wide, types: [expression, mutation, copy_number, tissue]}
+      - expression: {use: genome_wide, types: expression}
     learners: [ensemble]
   - drugs: *drugs
     reducers: [pca]

@@ -48,10 +48,14 @@ class Block:
 
 @dataclass
 class Lines:
-    """The lines of the response file, and for each kind of id, the line that each id stands for."""
+    """The lines that files join on, and for each kind of id, the line that each id stands for.
+
+    `origin` is the key of the file that gave them. Only a response file's can take a model list.
+    """
 
     ids: list[str]
     aliases: dict[str, dict[str, str]] = field(default_factory=dict)
+    origin: str = "response"
 
     def know(self, ids: Iterable[str]) -> bool:
         distinct = set(ids)
@@ -68,10 +72,11 @@ class Lines:
         _, shared, kind, own = max(pairs, key=lambda pair: pair[:2])
         if not shared:
             theirs = dict.fromkeys(filter(None, next(iter(keys.values()))))
+            link = "data.models to a model list that links these, or " * (self.origin == "response")
             raise InputError(
-                f"{source.path} has no cell line in common with the response file: it has "
-                f"{name_some(theirs, 3)}, and the responses have {name_some(self.ids, 3)}. Set "
-                "data.models to a model list that links these, or data.columns.cell_line."
+                f"{source.path} has no cell line in common with the {self.origin} file: it has "
+                f"{name_some(theirs, 3)}, and that file has {name_some(self.ids, 3)}. Set "
+                f"{link}data.columns.cell_line."
             )
         if kind != next(iter(self.aliases)):
             source.findings.say(f"joined on {kind}")
@@ -80,7 +85,7 @@ class Lines:
         torn = sorted(line for line, number in rivals.items() if number > 1)
         source.findings.name("left out {} that several of its ids stand for", "line", torn)
         others = sorted(set(filter(None, keys[own])) - known.keys())
-        source.findings.name("ignored {} not in the response file", "line", others)
+        source.findings.name(f"ignored {{}} not in the {self.origin} file", "line", others)
         unnamed = [row for row, alias in enumerate(keys[own]) if not alias]
         if unnamed:
             source.findings.say(f"ignored {len(unnamed):,} without an id")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -94,9 +94,12 @@ def reductions(study: Study, key: TrialKey, shared: SharedFits) -> list[dict[int
     return [{held: Reduction(study.panel, **fits[d, held]) for held in rounds} for d in draws]
 
 
-def feature_sets(key: TrialKey, fitted: Mapping[int, Reduction]) -> list[FeatureSet]:
+def feature_sets(study: Study, key: TrialKey, fitted: Mapping[int, Reduction]) -> list[FeatureSet]:
     """The one set of k features; for `all`, each that the reducer offers in every round."""
     check_depth(key, min(reduction.depth for reduction in fitted.values()))
+    if spare := study.reducers[key.reducer].passed_on(study.learners[key.learner]):
+        more = study.panel.columns(*spare)
+        fitted = {held: replace(r, columns=np.r_[r.columns, more]) for held, r in fitted.items()}
     if key.k or not fitted[TEST].cuts:
         return [FeatureSet(fitted, {held: key.k or r.depth for held, r in fitted.items()}, {})]
     offered = [

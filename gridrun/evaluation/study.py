@@ -19,6 +19,7 @@ from gridrun.learners.base import Learner
 from gridrun.learners.space import Problem, Space
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
+from gridrun.reducers.gene_list import GeneList
 from gridrun.reducers.submatrix import Indices
 
 RECENT_SCREENS = 8
@@ -31,6 +32,26 @@ class ReducerChoice:
     method: type[Reducer]
     options: Mapping[str, Any]
     types: tuple[str, ...]
+    spare_types: tuple[str, ...] = field(default=(), kw_only=True)
+
+    def passed_on(self, learner: "LearnerChoice") -> tuple[str, ...]:
+        """The further types that this learner gets whole."""
+        return self.spare_types if learner.method.all_types else ()
+
+    def knowledge(self, panel: Panel) -> Knowledge:
+        """What it is told of the columns that it works on."""
+        kept = panel.columns(*self.types)
+        return Knowledge(
+            [panel.features[i] for i in kept],
+            panel.annotations,
+            types=[panel.feature_types[i] for i in kept],
+        )
+
+    def fingerprint(self, panel: Panel) -> str | None:
+        """Of a gene list's features. Raises `InputError` when the panel does not give any."""
+        if not issubclass(self.method, GeneList):
+            return None
+        return self.method(**self.options).fingerprint(self.knowledge(panel))
 
 
 @dataclass(frozen=True)
@@ -59,16 +80,7 @@ class Study:
 
     @cached_property
     def knowledge(self) -> dict[str, Knowledge]:
-        """What each reducer is told of those columns."""
-        panel = self.panel
-        return {
-            label: Knowledge(
-                [panel.features[i] for i in kept],
-                panel.annotations,
-                types=[panel.feature_types[i] for i in kept],
-            )
-            for label, kept in self.columns.items()
-        }
+        return {label: choice.knowledge(self.panel) for label, choice in self.reducers.items()}
 
     def split(self, drug_id: str, repeat: int) -> Split:
         """The split as drawn; a shared one includes lines that lack this drug."""
@@ -133,7 +145,7 @@ class Study:
         """How a trial's hyperparameters are searched, and among what."""
         choice, search, response_sd = self.learners[key.learner], self.search, 1.0
         if choice.method.multi_drug:
-            # Every drug must ask for the same models, or none would be shared.
+            # Every drug must ask for the same models, or none could be shared.
             search = replace(search, method="grid")
         else:
             response_sd = float(self.screen(key.drug_id, key.repeat).training.std())

@@ -48,7 +48,7 @@ def tune(
 ) -> Tuned:
     screen, method = study.screen(key.drug_id, key.repeat), study.learners[key.learner].method
     tried: list[tuple[OwnModels, Candidate]] = []
-    offered = feature_sets(key, fitted)
+    offered = feature_sets(study, key, fitted)
     for features in offered:
         try:
             search, space = study.searching(key, min(features.sizes.values()))

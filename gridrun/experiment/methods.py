@@ -144,7 +144,10 @@ class ReducerEntry(Entry):
                 raise InputError(
                     f"The reducer {self.label} works on {kind}: set data.{FEATURE_KEYS[kind]}."
                 )
-        choice = ReducerChoice(self.method, options, tuple(types))
+        spare = () if "types" in self.options else self.method.spare_types
+        choice = ReducerChoice(
+            self.method, options, tuple(types), spare_types=tuple(t for t in spare if t in at_hand)
+        )
         return PluginReducerChoice(**vars(choice), plugin=self.plugin) if self.plugin else choice
 
 

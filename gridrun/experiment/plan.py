@@ -19,7 +19,6 @@ from gridrun.evaluation.splits import TEST, Splitter
 from gridrun.evaluation.study import Study, check_depth
 from gridrun.experiment.schema import Block, DrugFilter, Experiment, SplitSettings
 from gridrun.learners.space import Range
-from gridrun.reducers.gene_list import GeneList
 
 MAX_TRIALS = 5_000_000
 MAX_CANDIDATES = 1_000_000
@@ -60,9 +59,25 @@ class Plan:
         return [
             *panel.notes,
             *self._split_notes(),
+            *self._unshared_notes(),
             *self._external_notes(),
+            *(
+                f"{reducer}: gives {learner} {', '.join(types)} too, since it sets no `types`."
+                for (reducer, learner), types in self._passed_on.items()
+                if types
+            ),
             *(f"{', '.join(said_by[note])}: {note}" for note in said_by),
         ]
+
+    @cached_property
+    def _passed_on(self) -> dict[tuple[str, str], tuple[str, ...]]:
+        """The further types in each pair of a reducer and a learner that takes them."""
+        reducers, learners = self.study.reducers, self.study.learners
+        return {
+            (reducer, learner): reducers[reducer].passed_on(learners[learner])
+            for reducer, learner in dict.fromkeys((key.reducer, key.learner) for key in self.keys)
+            if learners[learner].method.all_types
+        }
 
     def _split_notes(self) -> list[str]:
         panel, splitter = self.study.panel, self.study.splitter
@@ -77,6 +92,19 @@ class Plan:
             note += f"; left out {count(len(unknown), 'line')} of unknown tissue"
             note += f" ({name_some(unknown, 3)})"
         return [f"{note}."]
+
+    def _unshared_notes(self) -> list[str]:
+        unshared = {
+            key.learner: None
+            for key in self.models
+            if self.study.learners[key.learner].method.multi_drug
+            and not self.study.learner_group(key)
+        }
+        return [
+            f"{label}: a drug with its own split or features needs its own model of all drugs, "
+            "which takes about as long as one that they all share."
+            for label in unshared
+        ]
 
     def _external_notes(self) -> list[str]:
         panel, drugs = self.study.panel, dict.fromkeys(key.drug_id for key in self.keys)
@@ -115,9 +143,10 @@ class Plan:
         }
         for label, reducer in self.study.reducers.items():
             settings[f"what {label} works on"] = list(reducer.types)
-            if issubclass(reducer.method, GeneList):
-                listing = reducer.method(**reducer.options)
-                settings[f"the list of {label}"] = listing.fingerprint(self.study.knowledge[label])
+            if fingerprint := reducer.fingerprint(panel):
+                settings[f"the list of {label}"] = fingerprint
+        for (label, learner), types in self._passed_on.items():
+            settings[f"what else {label} gives {learner}"] = list(types)
         return self.experiment.fixed_settings() | settings
 
 
@@ -164,13 +193,12 @@ def _check_methods(study: Study) -> None:
         for needed in reducer.method.needs.inputs:
             if needed not in study.panel.annotations:
                 raise InputError(f"The reducer {label} needs an input file: set data.{needed}.")
-        if issubclass(reducer.method, GeneList):
-            try:
-                reducer.method(**reducer.options).arguments(study.knowledge[label])
-            except InputError as error:
-                raise InputError(f"{label}: {error}") from None
+        try:
+            reducer.fingerprint(study.panel)
+        except InputError as error:
+            raise InputError(f"{label}: {error}") from None
     for label, learner in study.learners.items():
-        if learner.method.multi_drug and study.splitter.per_drug:
+        if learner.method.shared_only and study.splitter.per_drug:
             raise InputError(
                 f"{label} fits one model for all drugs, so they must share one split: "
                 "set split.per_drug to false."
@@ -187,7 +215,7 @@ def _check_methods(study: Study) -> None:
 def _check_pairs(block: Block) -> None:
     for reducer, learner in product(block.reducers, block.learners):
         needs = reducer.method.needs
-        if learner.method.multi_drug and (needs.response or needs.drug):
+        if learner.method.shared_only and (needs.response or needs.drug):
             raise InputError(
                 f"{learner.label} fits one model for all drugs, but {reducer.label} picks features "
                 "for each drug. Put them in separate blocks of the grid."
@@ -221,13 +249,15 @@ def _expand(experiment: Experiment, panel: Panel) -> list[TrialKey]:
     ]
 
 
-def select_drugs(wanted: DrugFilter | list[str], panel: Panel) -> list[str]:
+def select_drugs(
+    wanted: DrugFilter | list[str], panel: Panel, key: str = "grid.drugs"
+) -> list[str]:
     """An id selects its drug, and a name every drug that has it, in any letter case."""
     if isinstance(wanted, DrugFilter):
         counts = (~np.isnan(panel.responses)).sum(axis=1)
         if counts.max() < wanted.min_lines:
             raise InputError(
-                f"grid.drugs: no drug has {wanted.min_lines} lines; the most is {counts.max()}."
+                f"{key}: no drug has {wanted.min_lines} lines; the most is {counts.max()}."
             )
         largest = np.argsort(-counts, kind="stable")[: wanted.top]
         return [panel.drug_ids[i] for i in sorted(largest) if counts[i] >= wanted.min_lines]
@@ -239,7 +269,7 @@ def select_drugs(wanted: DrugFilter | list[str], panel: Panel) -> list[str]:
         found = [drug] if drug in panel.drug_index else by_name.get(drug.casefold())
         if not found:
             hint = suggest(drug, [*panel.drug_ids, *panel.drug_names])
-            raise InputError(f"grid.drugs: the response file has no drug {drug!r}.{hint}")
+            raise InputError(f"{key}: the response file has no drug {drug!r}.{hint}")
         selected += found
     return list(dict.fromkeys(selected))
 

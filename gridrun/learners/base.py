@@ -106,6 +106,10 @@ class Learner(RegressorMixin, BaseEstimator):
     # One model serves every drug: `fit` takes responses of shape (n_lines, n_drugs), NaN where
     # unmeasured, and `predict` returns that shape. Its constructor takes `feature_types`.
     multi_drug: ClassVar[bool] = False
+    # That model must serve every drug, so a split or features for each drug are refused.
+    shared_only: ClassVar[bool] = False
+    # It gains from every feature type, so it also gets a reducer's `spare_types`.
+    all_types: ClassVar[bool] = False
     # It has a `path`, and most of a fit depends on neither that nor the response, so drugs with the
     # same features share it. A trial calls `factorise`, `predict_path` and `importances_from`.
     factorised: ClassVar[bool] = False

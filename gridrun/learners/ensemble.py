@@ -174,6 +174,7 @@ class Ensemble(Learner):
     """
 
     multi_drug = True
+    all_types = True
     supplied: ClassVar[tuple[str, ...]] = ("feature_types",)
 
     def __init__(

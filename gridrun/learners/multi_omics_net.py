@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gridrun.errors import CannotExist, InputError
-from gridrun.learners.base import Floats, Learner
+from gridrun.errors import CannotExist
+from gridrun.learners.base import Floats, Learner, column_types, validate_screen
 from gridrun.learners.dense import (
     Layer,
     ProperShare,
@@ -86,6 +86,7 @@ class MultiOmicsNet(Learner):
 
     gpu = True
     multi_drug = True
+    shared_only = True
     supplied: ClassVar[tuple[str, ...]] = ("feature_types",)
 
     def __init__(
@@ -143,9 +144,10 @@ class MultiOmicsNet(Learner):
         from gridrun.learners.torch_device import training_device
 
         check_options(self)
-        features, Y = self._validated(X, y)
+        features, Y = validate_screen(self, X, y)
+        self.response_shape_ = Y.shape[1:]
         with training_device(self.uses_gpu(*features.shape)) as device:
-            self._train(features, Y, device)
+            self._train(features, Y.reshape(len(Y), -1), device)
         return self
 
     def _train(self, features: Floats, Y: Floats, device: "torch.device") -> None:
@@ -184,14 +186,6 @@ class MultiOmicsNet(Learner):
         predictions = apply_layers(self.head_, codes) * self.scale_ + self.offset_
         return predictions.reshape(len(features), *self.response_shape_)
 
-    def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
-        of_features = {"dtype": np.float64, "ensure_min_samples": 2}
-        of_responses = {"dtype": np.float64, "ensure_2d": False, "ensure_all_finite": "allow-nan"}
-        features, Y = validate_data(self, X, y, validate_separately=(of_features, of_responses))
-        check_consistent_length(features, Y)
-        self.response_shape_ = Y.shape[1:]
-        return features, Y.reshape(len(Y), -1)
-
     def _split(self, Y: Floats, rng: np.random.Generator) -> tuple[Indices, Indices]:
         """Training and validation rows, among the lines that have a response."""
         measured = np.flatnonzero(~np.isnan(Y).all(axis=1))
@@ -200,11 +194,7 @@ class MultiOmicsNet(Learner):
 
     def _columns_by_type(self, X: Floats) -> list[Indices]:
         """Each type's columns. A type in which nothing varies has nothing to encode."""
-        n_features = X.shape[1]
-        types = [""] * n_features if self.feature_types is None else list(self.feature_types)
-        if len(types) != n_features:
-            raise InputError(f"feature_types has {len(types)} entries for {n_features} columns.")
-        varies, labels = (X[0] != X).any(axis=0), np.array(types)
+        varies, labels = (X[0] != X).any(axis=0), column_types(self.feature_types, X.shape[1])
         if not varies.any():
             raise CannotExist("No feature varies across the fitting lines.")
         return [np.flatnonzero(labels == name) for name in dict.fromkeys(labels[varies])]

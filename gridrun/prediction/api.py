@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -16,21 +16,19 @@ from gridrun.errors import CannotExist, InputError, name_some, suggest, user_pat
 from gridrun.experiment import Experiment, parse_experiment
 from gridrun.experiment.methods import FEATURE_KEYS
 from gridrun.learners.base import Floats
-from gridrun.prediction.gaps import MAX_SHIFT, Gaps
+from gridrun.prediction.gaps import IfMissing, find_gaps, judge_gaps
 from gridrun.prediction.refit import Refit, refit_all
-from gridrun.prediction.samples import Samples, read_samples
+from gridrun.prediction.samples import read_samples
 from gridrun.prediction.scale import Harmonise, on_scale
 from gridrun.prediction.settings import Setting, choose_settings
 from gridrun.store.inputs import stored_panel
 from gridrun.store.location import Location
 from gridrun.store.results import Results
 
-IfMissing = Literal["refuse", "skip", "fill"]
 File = str | Path
 
 # The keys of an experiment that say how a file is read.
 READING_KEYS = ("data.genes", "data.decimal_comma", "data.columns")
-MAX_NAMED = 20
 
 
 def predict(
@@ -94,15 +92,15 @@ def predict(
     given = [kind for kind, file in files.items() if file is not None]
     settings = choose_settings(results, experiment, panel, wanted, given, notes)
 
-    used = {kind for setting in settings for kind in setting.reducer.types}
+    used = {kind for setting in settings for kind in setting.types}
     paths = {kind: user_path(str(files[kind])) for kind in given if kind in {"expression", *used}}
     notes += [f"No chosen setting uses {files[kind]}." for kind in given if kind not in paths]
     samples = read_samples(paths, _reading(experiment, overrides), panel, notes)
-    gaps = _gaps(samples, panel, used, notes)
+    gaps = find_gaps(samples, panel, used, notes)
     # No model reads the feature types that stay zero here.
     matrix = np.nan_to_num(samples.matrix)
     if "expression" in used:
-        genes = np.setdiff1d(panel.columns("expression"), _absent(gaps))
+        genes = np.setdiff1d(panel.columns("expression"), gaps.absent)
         known, new = panel.matrix.take(genes, axis=1), samples.matrix.take(genes, axis=1)
         matrix[:, genes] = on_scale(known, new, samples.ids, harmonise, notes)
 
@@ -110,7 +108,7 @@ def predict(
     seed, threads = experiment.split.seed, cpus or os.cpu_count() or 1
     outcomes = refit_all(settings, panel, gaps.rows(matrix), n_folds, seed, threads)
     refits = _usable(outcomes, settings, notes)
-    predicted = _judged(refits, gaps, samples, panel, if_missing, notes)
+    predicted = judge_gaps(refits, gaps, samples, panel, if_missing, notes)
     frame = _frame(samples.ids, panel, predicted, _margins(refits, level, notes))
     frame.attrs = {"notes": notes, "settings": {s.key.drug_id: _described(s) for s in settings}}
     for note in () if quiet else notes:
@@ -140,29 +138,6 @@ def _reading(experiment: Experiment, overrides: Sequence[str]) -> DataSpec:
     return parse_experiment(experiment.model_dump(mode="json"), overrides, source="--set").data
 
 
-def _gaps(samples: Samples, panel: Panel, used: set[str], notes: list[str]) -> Gaps:
-    """The gaps in the feature types that some model uses, named in the notes."""
-    missing = np.isnan(samples.matrix) & np.isin(panel.feature_types, list(used))
-    gaps, features = Gaps(panel.matrix, missing), np.array(panel.features)
-    if len(absent := _absent(gaps)):
-        notes.append(
-            f"Missing {count(len(absent), 'feature')} of the run's "
-            f"{len(panel.columns(*used)):,}: {name_some(features[absent], MAX_NAMED)}."
-        )
-    scattered = missing & ~missing.all(axis=0)
-    if scattered.any():
-        ids = np.array(samples.ids)[scattered.any(axis=1)]
-        notes.append(
-            f"Missing values in {count(len(ids), 'sample')} ({name_some(ids)}): "
-            f"{name_some(features[scattered.any(axis=0)], MAX_NAMED)}."
-        )
-    return gaps
-
-
-def _absent(gaps: Gaps) -> np.ndarray:
-    return np.flatnonzero(gaps.missing.all(axis=0))
-
-
 def _usable(
     outcomes: Mapping[str, Refit | CannotExist], settings: Sequence[Setting], notes: list[str]
 ) -> dict[str, Refit]:
@@ -176,46 +151,6 @@ def _usable(
         raise InputError(failures[0])
     notes += failures
     return refits
-
-
-def _judged(
-    refits: Mapping[str, Refit],
-    gaps: Gaps,
-    samples: Samples,
-    panel: Panel,
-    if_missing: IfMissing,
-    notes: list[str],
-) -> dict[str, Floats]:
-    """Each drug's predictions for the samples, once `if_missing` has had its say."""
-    shifts = np.array([gaps.shifts(refit.predicted) for refit in refits.values()])
-    predicted = np.array([refit.predicted[: len(samples.ids)] for refit in refits.values()])
-    if (harmed := shifts > MAX_SHIFT).any():
-        drugs = np.array(list(refits))[harmed.any(axis=1)]
-        ids = np.array(samples.ids)[harmed.any(axis=0)]
-        lacking = np.array(panel.features)[gaps.missing[harmed.any(axis=0)].any(axis=0)].tolist()
-        # Those that the models take as they are come first.
-        direct = {name for drug_id in drugs for name in refits[drug_id].features}
-        lacking.sort(key=lambda name: name not in direct)
-        problem = (
-            f"Too much is missing for {count(len(drugs), 'drug')} ({name_some(drugs)}) in "
-            f"{count(len(ids), 'sample')} ({name_some(ids, 3)}): the lack of "
-            f"{count(len(lacking), 'feature')} ({name_some(lacking, MAX_NAMED)}) moves predictions "
-            f"by up to {shifts.max():.0%} of their spread, and the limit is {MAX_SHIFT:.0%}."
-        )
-        if if_missing == "refuse":
-            raise InputError(
-                f"{problem} Add them, or give --if-missing skip to leave those predictions empty."
-            )
-        if if_missing == "skip":
-            predicted[harmed] = np.nan
-        outcome = "are left empty" if if_missing == "skip" else "and their intervals may be far off"
-        notes.append(f"{problem} Those predictions {outcome}.")
-    elif gaps.missing.any():
-        notes.append(
-            "The training lines' means stand in for what is missing, which moves predictions by "
-            f"at most {shifts.max():.0%} of their spread."
-        )
-    return dict(zip(refits, predicted, strict=True))
 
 
 def _margins(refits: Mapping[str, Refit], level: float, notes: list[str]) -> Floats:

@@ -168,7 +168,7 @@ def _dealt(study: Study, order: Indices, n_folds: int, seed: int) -> Study:
 
 def _refit(study: Study, setting: Setting, shared: SharedFits, n_rows: int) -> Refit:
     key, method = setting.key, setting.learner.method
-    offered = feature_sets(key, reductions(study, key, shared)[0])
+    offered = feature_sets(study, key, reductions(study, key, shared)[0])
     # A cut-off that now leaves some fold empty gives way to the strictest that does not.
     features = next((f for f in offered if f.setting.items() <= setting.params.items()), offered[0])
     params = {

@@ -1,6 +1,5 @@
 """Read the new samples' files onto the columns of a run's panel."""
 
-import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,16 +53,13 @@ def read_samples(
     ids = [sample for sample in written if sample in expression.rows]
     matrix = np.full((len(ids), len(panel.features)), np.nan)
     _place(matrix, ids, expression, panel, "expression", symbols)
-    try:
-        _place_others(matrix, ids, sources, panel)
-    except InputError as error:
-        raise InputError(_reworded(str(error))) from None
+    _place_others(matrix, ids, sources, panel)
     if (empty := np.isnan(matrix[:, panel.columns("expression")]).all(axis=1)).any():
         raise InputError(
             f"{paths['expression']} has no value for any of the run's genes in "
             f"{name_some(np.array(ids)[empty])}. Remove those samples."
         )
-    notes += [_reworded(source.findings.short()) for source in sources.values()]
+    notes += [source.findings.short() for source in sources.values()]
     return Samples([written[sample] for sample in ids], matrix)
 
 
@@ -83,14 +79,7 @@ def _place_others(
 
 
 def _lines(ids: list[str]) -> Lines:
-    return Lines(ids, {"id": {sample: sample for sample in ids}})
-
-
-def _reworded(message: str) -> str:
-    """The readers join on a run's response file, whose part the expression file plays here."""
-    message = re.sub(r"data\.models to .*?, or ", "", message)
-    message = message.replace("the responses have", "that has")
-    return message.replace("the response file", "the expression file")
+    return Lines(ids, {"id": {sample: sample for sample in ids}}, origin="expression")
 
 
 def _open(key: str, path: Path, spec: DataSpec) -> Input:

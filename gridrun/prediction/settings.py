@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -37,6 +38,10 @@ class Setting:
     learner: LearnerChoice
     params: Params
 
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.reducer.types + self.reducer.passed_on(self.learner)
+
 
 class _Methods:
     """The method behind each label. The tables may hold labels of earlier experiments too."""
@@ -52,7 +57,12 @@ class _Methods:
         at_hand = {*self.panel.feature_types, *self.panel.annotations}
         if entry is None or not at_hand.issuperset([*types, *entry.method.needs.inputs]):
             return None
-        return entry.choice(types)
+        choice = replace(entry.choice(at_hand), types=tuple(types))
+        # A later experiment may have dropped a gene list, or put another in its place.
+        with suppress(InputError):
+            if choice.fingerprint(self.panel) == self.definitions.get(f"the list of {label}"):
+                return choice
+        return None
 
     def _learner(self, label: str) -> LearnerChoice | None:
         entry = self.experiment.learners.get(label) or self._earlier(LearnerEntry, label)
@@ -76,7 +86,7 @@ def choose_settings(
     for drug_id, *row in results.rows(RANKED)[1]:
         ranked.setdefault(drug_id, []).append(row)
     methods, chosen = _Methods(results, experiment, panel), []
-    lacking, lost, displaced = set[str](), set[str](), []
+    lacking, lost, forgone, displaced = set[str](), set[str](), set[str](), []
     wanted = _wanted(results, panel, drugs, ranked.keys(), notes)
     for drug_id in wanted:
         for reducer_label, k, learner_label, params in ranked[drug_id]:
@@ -86,12 +96,17 @@ def choose_settings(
             elif absent := set(reducer.types) - set(given):
                 lacking |= absent
             else:
+                forgone |= set(reducer.passed_on(learner)) - set(given)
+                spare = tuple(kind for kind in reducer.spare_types if kind in given)
+                reducer = replace(reducer, spare_types=spare)
                 key = TrialKey(drug_id, reducer_label, k, learner_label, 0)
                 commonest = Counter(params).most_common(1)[0][0]
                 chosen.append(Setting(key, reducer, learner, json.loads(commonest)))
                 break
             displaced.append(drug_id)
     _explain(wanted, chosen, list(dict.fromkeys(displaced)), lacking, lost, notes)
+    if forgone:
+        notes.append(f"Refitting without some of the run's data types: give {_options(forgone)}.")
     return chosen
 
 
@@ -122,10 +137,7 @@ def _wanted(
         return [drug_id for drug_id in panel.drug_ids if drug_id in finished]
     wanted = set()
     for drug in drugs:
-        try:
-            found = select_drugs([normalise_id(drug)], panel)
-        except InputError as error:
-            raise InputError(str(error).replace("grid.drugs", "--drug", 1)) from None
+        found = select_drugs([normalise_id(drug)], panel, "--drug")
         if not (own := set(found).intersection(finished)):
             raise InputError(
                 f"--drug: {results.folder} has no finished trial of {drug}. `gridrun status` "
@@ -133,6 +145,10 @@ def _wanted(
             )
         wanted |= own
     return [drug_id for drug_id in panel.drug_ids if drug_id in wanted]
+
+
+def _options(types: Collection[str]) -> str:
+    return ", ".join(f"--{key}".replace("_", "-") for t, key in FEATURE_KEYS.items() if t in types)
 
 
 def _explain(
@@ -146,8 +162,7 @@ def _explain(
     """Say why some drugs did not get their best setting. Raises `InputError` if none got any."""
     reasons = []
     if lacking:
-        options = (f"--{key}".replace("_", "-") for t, key in FEATURE_KEYS.items() if t in lacking)
-        reasons.append(f"more than expression is needed: give {', '.join(options)}")
+        reasons.append(f"more than expression is needed: give {_options(lacking)}")
     if lost:
         reasons.append(
             f"the folder no longer holds the code or inputs of {name_some(sorted(lost))}: put "

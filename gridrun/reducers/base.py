@@ -52,6 +52,8 @@ class Reducer(TransformerMixin, BaseEstimator):
     needs: ClassVar[Needs] = Needs()
     # The feature types that it works on, of those at hand, unless the experiment says otherwise.
     types: ClassVar[tuple[str, ...]] = ("expression",)
+    # An unordered selector also passes these on, whole, to a learner with `all_types`.
+    spare_types: ClassVar[tuple[str, ...]] = ()
     # Without an order among its columns, it runs once, with all of them, whatever k the grid lists.
     ordered: ClassVar[bool] = True
     # The constructor arguments that `arguments` returns.

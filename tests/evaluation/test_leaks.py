@@ -30,7 +30,8 @@ SETTINGS = [("variance", name) for name in LEARNERS] + [
 SETTINGS += [
     (MIXED, learner) for learner in ("ridge", "kernel_ridge", {"ensemble": {"markers": 9}})
 ]
-SETTINGS += [("correlation", learner) for learner in ("ridge", "kernel_ridge")]
+SETTINGS += [("correlation", learner) for learner in ("ridge", "kernel_ridge", "ensemble")]
+SETTINGS += [("genome_wide", "ensemble")]
 
 
 def entry(method):
@@ -86,9 +87,14 @@ def test_no_learner_learns_from_test_lines(all_data, reducer, learner):
     assert_test_lines_change_no_choice(*plans(all_data, reducer, learner, TEST))
 
 
-@pytest.mark.parametrize(("reducer", "learner"), SETTINGS, ids=str)
-def test_no_prediction_depends_on_any_response_of_a_test_line(all_data, reducer, learner):
-    both = plans(all_data, reducer, learner, TEST, features_too=False)
+@pytest.mark.parametrize(
+    ("reducer", "learner", "per_drug"),
+    [(*setting, False) for setting in SETTINGS]
+    + [("genome_wide", learner, True) for learner in ("ridge", "kernel_ridge", "ensemble")],
+    ids=str,
+)
+def test_no_prediction_depends_on_any_response_of_a_test_line(all_data, reducer, learner, per_drug):
+    both = plans(all_data, reducer, learner, TEST, per_drug=per_drug, features_too=False)
     clean, scrambled = (run_trial(p.study, *p.models, LocalFits())["predictions"] for p in both)
     assert_array_equal(clean["predicted"], scrambled["predicted"])
     assert (clean["observed"] != scrambled["observed"]).all()
@@ -101,7 +107,7 @@ def test_no_learner_learns_from_the_fold_that_scores_it(all_data, reducer, learn
     search, space = both[0].study.searching(key, 4)
     seen = []
     for plan in both:
-        [features] = feature_sets(key, reductions(plan.study, key, LocalFits())[0])
+        [features] = feature_sets(plan.study, key, reductions(plan.study, key, LocalFits())[0])
         scorer, predictions = models_of(plan.study, key, features, 0, LocalFits()).scorer(), []
 
         def keep(held_out, predictions=predictions):

@@ -109,8 +109,33 @@ def test_the_ensemble_is_fitted_once_a_round_on_the_types_asked_for(run, all_dat
     assert [list(dict.fromkeys(model.feature_types)) for model, *_ in fits] == [types] * ROUNDS
 
 
-def test_the_ensemble_refuses_what_differs_between_drugs(run):
+def test_only_the_ensemble_gets_every_type_unasked(run, all_data):
+    named = {"use": "genome_wide", "types": ["expression", "mutation", "copy_number", "tissue"]}
+    reducers = ["genome_wide", {"all": named}, {"one": named | {"types": "expression"}}]
+    results = run(data=all_data, drugs=1, reducers=reducers, learners=["ensemble", "ridge"])
+    error = results.trials.set_index(["learner", "reducer"]).test_mse
+    assert error["ensemble", "genome_wide"] == error["ensemble", "all"] != error["ensemble", "one"]
+    assert error["ridge", "genome_wide"] == error["ridge", "one"] != error["ridge", "all"]
+    depths = results.reductions.groupby("reducer").depth.max()
+    assert depths["genome_wide"] == depths["one"]
+
+
+def test_the_ensembles_trials_in_one_folder_have_the_same_types(run, data, all_data):
+    run(drugs=1, learners="ensemble")
+    with pytest.raises(InputError, match=r"what else genome_wide gives ensemble was \[\]"):
+        run(data=data | {"mutations": all_data["mutations"]}, learners="ensemble")
+
+
+def test_a_drug_with_its_own_split_gets_an_ensemble_of_its_training_lines(run, simulation):
+    results = run(drugs=[1, 2], learners="ensemble", per_drug=True)
+    for drug_id, rows in results.predictions.groupby("drug_id"):
+        training = results.splits.query("drug_id == @drug_id and fold != 'test'").cell_line
+        X, Y = simulation.expression, simulation.ln_ic50
+        model = Ensemble().fit(X.loc[training], Y.loc[training])
+        expected = model.predict(X.loc[rows.cell_line])[:, Y.columns.get_loc(drug_id)]
+        assert_allclose(rows.predicted, expected, atol=1e-6)
+
+
+def test_the_network_refuses_a_split_for_each_drug(run):
     with pytest.raises(InputError, match=r"set split\.per_drug to false"):
-        run(learners="ensemble", per_drug=True)
-    with pytest.raises(InputError, match="correlation picks features for each drug"):
-        run(learners="ensemble", reducers="correlation", k=5)
+        run(learners="multi_omics_net", per_drug=True)

@@ -290,6 +290,38 @@ def test_other_data_types_are_given_or_passed_over(world, save, tmp_path):
         predict(run, path, **files | {"copy_number": copies})
 
 
+def test_the_ensemble_is_refitted_on_the_types_that_are_given(world, save, tmp_path):
+    grid = {"drugs": 1, "reducers": "genome_wide", "learners": "ensemble"}
+    mutations, path = world.files["mutations"], save(world.new)
+    rich = sweep(tmp_path / "rich", world.data | {"mutations": mutations}, grid)
+    plain = predict(sweep(tmp_path / "plain", world.data, grid), path, quiet=True)
+    without = predict(rich, path, quiet=True)
+    assert_frame_equal(without, plain)
+    assert "give --mutations" in without.attrs["notes"][0]
+    assert (predict(rich, path, mutations=mutations, quiet=True).predicted != plain.predicted).all()
+
+
+def test_a_file_of_other_samples_is_compared_with_the_expression_file(world, save, tmp_path):
+    grid = GRID | {"drugs": 1, "reducers": {"genome_wide": {"types": "mutation"}}}
+    run, path = sweep(tmp_path / "run", world.files, grid), save(world.new.add_prefix("new"))
+    with pytest.raises(InputError, match=r"with the expression file.* Set data.columns.cell_line"):
+        predict(run, path, mutations=world.files["mutations"])
+
+
+@pytest.mark.parametrize("replaced", [True, False], ids=["replaced", "dropped"])
+def test_an_earlier_gene_list_is_not_refitted_on_other_genes(world, save, tmp_path, replaced):
+    first, second = tmp_path / "first.txt", tmp_path / "second.txt"
+    first.write_text("\n".join(world.new.index[:5]))
+    second.write_text("\n".join(world.new.index[5:10]))
+    grid = GRID | {"drugs": 1, "reducers": "gene_list", "k": 5}
+    sweep(tmp_path / "run", world.data | {"gene_lists": first}, grid)
+    later = world.data | {"gene_lists": [second] * replaced}
+    run = sweep(tmp_path / "run", later, GRID | {"drugs": 2})
+    frame = predict(run, save(world.new), quiet=True)
+    assert set(frame.drug_id) == {"2"}
+    assert "no longer holds the code or inputs of gene_list" in frame.attrs["notes"][0]
+
+
 def test_a_list_of_mutations_means_no_others(world, save, tmp_path):
     grid = GRID | {"drugs": 1, "reducers": {"genome_wide": {"types": "mutation"}}}
     run, new = sweep(tmp_path / "run", world.files, grid), world.new.iloc[:, :1]
