@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from gridrun import analysis
 from gridrun.analysis.baselines import AGREEMENT, MODEL, SENSITIVITY, TISSUE_MEAN
 from gridrun.analysis.run import require
+from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.cards import Chart, Section, Source, Tabs
 
 BASELINES = Section("baselines", "What the models add to simple baselines")
 NAMES = {

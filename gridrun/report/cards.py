@@ -186,7 +186,3 @@ class Section:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
-
-
-def count(n: float, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"

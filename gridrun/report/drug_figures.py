@@ -10,8 +10,9 @@ from gridrun.analysis.feature_sets import genome_wide_net
 from gridrun.analysis.picks import Pick, constants_note
 from gridrun.analysis.run import require
 from gridrun.analysis.tradeoffs import with_k
+from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.cards import Chart, Section, Source, Tabs
 from gridrun.report.method_figures import K
 from gridrun.report.style import BLUE, ORANGE, PICKS, Look, looks
 

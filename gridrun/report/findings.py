@@ -15,9 +15,10 @@ from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores
 from gridrun.analysis.picks import constants_note
 from gridrun.analysis.run import require
 from gridrun.analysis.statistics import ALPHA, signed_rank_p
+from gridrun.data.findings import count
 from gridrun.errors import name_some
 from gridrun.report.baseline_figures import lacking
-from gridrun.report.cards import Source, count, p_value
+from gridrun.report.cards import Source, p_value
 from gridrun.report.drug_panels import TOP_GENES
 from gridrun.report.knowledge_figures import LARGEST, ranking_reducers
 

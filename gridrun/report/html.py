@@ -11,9 +11,9 @@ import yaml
 from markupsafe import Markup
 
 from gridrun.analysis import Run
+from gridrun.data.findings import count
 from gridrun.errors import InputError
 from gridrun.report.baseline_figures import YARDSTICK
-from gridrun.report.cards import count
 from gridrun.report.drug_panels import drug_panels
 from gridrun.report.figures import FORMATS, SECTIONS, Figures
 from gridrun.report.findings import findings

@@ -10,8 +10,9 @@ from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores,
 from gridrun.analysis.markers import RANKING
 from gridrun.analysis.picks import Pick, constants_note
 from gridrun.analysis.run import require
+from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, count
+from gridrun.report.cards import Chart, Section, Source, Tabs
 from gridrun.report.drug_panels import TOP_GENES
 from gridrun.report.method_figures import basis
 from gridrun.report.style import BLUE, GREY, ORANGE, PICKS, Look, label, looks

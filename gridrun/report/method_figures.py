@@ -8,9 +8,10 @@ from gridrun import analysis
 from gridrun.analysis import Comparison
 from gridrun.analysis.comparison import NOUNS
 from gridrun.analysis.picks import Pick
+from gridrun.data.findings import count
 from gridrun.errors import name_some
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, count, p_value
+from gridrun.report.cards import Chart, Section, Source, Tabs, p_value
 from gridrun.report.style import PICKS
 
 METHODS = Section("methods", "Which method to use")
