@@ -6,7 +6,7 @@ A part exists once its `trials` file does, and until a merged part covers it.
 import json
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,8 +99,15 @@ def committed(folder: Location) -> list[Part]:
     return parts
 
 
-def commit(part: Part, content: Mapping[str, Iterable[pa.Table]]) -> None:
-    """Write every file of a part, and only then give them their names, `trials` last."""
+def commit(
+    part: Part,
+    content: Mapping[str, Iterable[pa.Table]],
+    confirm: Callable[[], None] = lambda: None,
+) -> None:
+    """Write every file of a part, and only then give them their names, `trials` last.
+
+    `confirm` raises if the lock has been lost, when these names may be another writer's.
+    """
     drafts = {table: draft_of(part.path(table)) for table in RESULTS}
     checksums: dict[str, int] = {}
     for table, schema in RESULTS.items():
@@ -110,12 +117,13 @@ def commit(part: Part, content: Mapping[str, Iterable[pa.Table]]) -> None:
             write_parquet(file, schema, content[table])
         checksums[table] = zlib.crc32(drafts[table].content())
     for draft in drafts.values():
+        confirm()
         draft.publish()
 
 
-def commit_merged(merged: Part, parts: Sequence[Part]) -> None:
+def commit_merged(merged: Part, parts: Sequence[Part], confirm: Callable[[], None]) -> None:
     """From then on the consecutive `parts` do not count, and can be deleted."""
-    commit(merged, {table: _row_groups(parts, table) for table in RESULTS})
+    commit(merged, {table: _row_groups(parts, table) for table in RESULTS}, confirm)
 
 
 def recover(folder: Location) -> list[Location]:

@@ -54,7 +54,7 @@ class Shelf:
     def _commit(self, tables: Mapping[str, pa.Table]) -> None:
         number = self.parts[-1].last + 1 if self.parts else 0
         part = Part(number, number, self.folder)
-        parts.commit(part, {name: [table] for name, table in tables.items()})
+        parts.commit(part, {name: [table] for name, table in tables.items()}, self._confirm)
         self.parts.append(part)
 
     def _choose_merge(self, everything: bool) -> None:
@@ -72,7 +72,7 @@ class Shelf:
 
     def _merge(self, latest: list[Part]) -> None:
         merged = Part(latest[0].first, latest[-1].last, self.folder)
-        parts.commit_merged(merged, latest)
+        parts.commit_merged(merged, latest, self._confirm)
         self.parts[-len(latest) :] = [merged]
         for part in latest:
             self._steps.insert(1, part.delete)

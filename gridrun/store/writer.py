@@ -70,7 +70,7 @@ class Writer:
             self._note_ranks(part.read("features", [*FEATURE_LIST, "rank"]))
             stored = part.read("reductions", list(REDUCTION)).to_pydict()
             self._reductions.update(zip(*stored.values(), strict=True))
-        self._waiting: dict[str, list[tuple[Key, Columns]]] = {table: [] for table in RESULTS}
+        self._waiting: list[tuple[Key, Mapping[str, Columns]]] = []
         self._due: float | None = None
         self._retried = False
         # So that slow storage does not keep workers waiting for trials.
@@ -124,20 +124,21 @@ class Writer:
         self._thread.shutdown()
 
     def _add(self, key: Key, rows: Mapping[str, Columns]) -> None:
-        for table, columns in rows.items():
-            self._waiting[table].append((key, columns))
+        self._waiting.append((key, rows))
         if key["trial_id"] in self.failed:
             self.failed.remove(key["trial_id"])
             self._retried = True
         self._due = self._due or time.monotonic() + FLUSH_SECONDS
 
     def _start_saving(self) -> None:
-        if any(self._waiting.values()):
-            self._shelf.add({t: _assemble(RESULTS[t], self._waiting[t]) for t in RESULTS})
+        # Taken first, so that an interrupt may lose these trials but cannot store them twice.
+        trials, self._waiting = self._waiting, []
+        if trials:
+            self._shelf.add({table: _assemble(table, trials) for table in RESULTS})
             if self._retried:
                 self._shelf.drop_outdated_failures(self._finished.copy())
             self._shelf.merge()
-        self._waiting, self._due, self._retried = {table: [] for table in RESULTS}, None, False
+        self._due, self._retried = None, False
         self._saving = self._thread.submit(self._shelf.work)
 
     def _await_saving(self) -> None:
@@ -183,8 +184,9 @@ def _ids(table: pa.Table) -> list[str]:
     return table["trial_id"].to_pylist()
 
 
-def _assemble(schema: pa.Schema, pieces: list[tuple[Key, Columns]]) -> pa.Table:
+def _assemble(table: str, trials: list[tuple[Key, Mapping[str, Columns]]]) -> pa.Table:
     """Join the trials' columns, and repeat each trial's key along its rows."""
+    schema, pieces = RESULTS[table], [(key, rows[table]) for key, rows in trials if table in rows]
     if not pieces:
         return schema.empty_table()
     lengths = [len(next(iter(columns.values()))) for _, columns in pieces]

@@ -55,7 +55,7 @@ def test_a_merge_at_any_moment_of_a_snapshot_leaves_each_row_once(sweep, tmp_pat
         def copy_beside_a_writer(*paths, source=source, calls=calls, moment=moment):
             if next(calls) == moment:
                 sources = parts.committed(source)
-                parts.commit_merged(parts.Part(0, sources[-1].last, source), sources)
+                parts.commit_merged(parts.Part(0, sources[-1].last, source), sources, lambda: None)
                 # At every other moment, the writer has yet to delete them.
                 for part in sources if moment % 4 else ():
                     part.delete()

@@ -5,18 +5,29 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import chain, repeat
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from pyarrow import fs
+from typer.testing import CliRunner
 
 import gridrun
+from gridrun.cli import app
 from gridrun.errors import InputError, SweepError
 from gridrun.store import lease
 from gridrun.store.location import locate
-from gridrun.store.lock import sole_writer
-from tests.cluster.namespaces import run_isolated
-from tests.support import GRID, assert_same_tables, start_gridrun, wait_until, write_experiment
+from gridrun.store.lock import has_writer, sole_writer
+from tests.cluster.namespaces import run_isolated, seldom
+from tests.support import (
+    GRID,
+    assert_same_tables,
+    n_finished,
+    start_gridrun,
+    wait_until,
+    write_experiment,
+)
 
 URL = "s3://results/my runs/first"
 PORT = 5555
@@ -43,32 +54,36 @@ def start_s3():
     boto3.client("s3").create_bucket(Bucket="results")
 
 
+def shorten_leases():
+    # S3 gives times in whole seconds.
+    lease.RENEW_SECONDS, lease.EXPIRY_SECONDS = 0.5, 3
+
+
 def command(*arguments):
-    process = start_gridrun(*arguments)
-    return (*process.communicate(), process.returncode)
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
-def finished():
-    return gridrun.load(URL).status().finished if (locate(URL) / "manifest.json").exists() else 0
-
-
-def kill_and_resume(folder, experiment):
+def kill_and_resume(folder, experiment, expression):
     start_s3()
     os.chdir(folder)
     sweep = start_gridrun("run", experiment, "--out", URL, "--cpus", 1)
-    wait_until(lambda: finished() > 0)
+    wait_until(seldom(lambda: n_finished(locate(URL))))
     assert gridrun.load(URL).status().running
     sweep.kill()
     sweep.communicate()
     assert gridrun.load(URL).status().remaining > 0
 
-    _, said, status = command("resume", f"{URL}/")
-    assert status == 0, said
-    assert command("status", URL)[0].startswith("Ended: 1,120 of 1,120")
-    assert command("query", URL, "SELECT count(*) n FROM best", "--format", "csv")[0] == "n\n8\n"
-    assert "0 to run, 1,120 done" in command("run", experiment, "--out", URL, "--dry-run")[0]
-    assert command("report", URL)[0] == f"{URL}/report.html\n"
-    assert [path.name for path in Path().iterdir()] == [experiment.name]
+    Path("open").touch()
+    shorten_leases()
+    command("resume", f"{URL}/", "--cpus", 1)
+    assert command("status", URL).startswith("Ended: 40 of 40")
+    assert command("query", URL, "SELECT count(*) n FROM best", "--format", "csv") == "n\n2\n"
+    assert "0 to run, 40 done" in command("run", experiment, "--out", URL, "--dry-run")
+    assert command("report", URL) == f"{URL}/report.html\n"
+    command("predict", URL, expression, "--out", f"{URL}/predicted.csv", "--cpus", 1)
+    assert {path.name for path in Path().iterdir()} == {experiment.name, "open"}
     Path("copy").mkdir()
     fs.copy_files(str(locate(URL).key), "copy", source_filesystem=locate(URL).filesystem)
 
@@ -76,28 +91,43 @@ def kill_and_resume(folder, experiment):
 @pytest.mark.slow
 @pytest.mark.usefixtures("without_ray")
 def test_a_sweep_to_s3_survives_a_kill_and_every_command_reads_it(data, tmp_path):
-    grid = GRID | {"drugs": "all", "k": "1..70"}
-    experiment = write_experiment(tmp_path, data, grid=grid, split={"repeats": 2})
-    run_isolated(kill_and_resume, tmp_path, experiment)
-    assert (tmp_path / "copy" / "report.html").exists()
+    paced = {"paced": {"use": "tests.sweep.methods.Paced", "folder": str(tmp_path)}}
+    grid = GRID | {"k": "1..5", "learners": ["ridge", paced]}
+    experiment = write_experiment(tmp_path, data, grid=grid, split={"folds": 2})
+    run_isolated(kill_and_resume, tmp_path, experiment, data["expression"])
+    assert {"report.html", "predicted.csv"} <= {path.name for path in (tmp_path / "copy").iterdir()}
     assert_same_tables(tmp_path / "copy", gridrun.run(experiment, tmp_path / "local").folder)
 
 
 def contend():
     start_s3()
-    lease.RENEW_SECONDS, lease.EXPIRY_SECONDS = 1, 5
-    folder = locate(URL)
+    shorten_leases()
+    folder, listing = locate(URL), lease.Lease._others
     with sole_writer(folder), pytest.raises(InputError, match="Another sweep"), sole_writer(folder):
         pass
+
+    # A newcomer's look at the claims comes back only after its watch is over.
+    delays = chain([0, lease.EXPIRY_SECONDS], repeat(0))
+    with sole_writer(folder) as confirm:
+        with (
+            patch.object(lease.Lease, "_others", lambda s: time.sleep(next(delays)) or listing(s)),
+            pytest.raises(InputError, match="Another sweep"),
+            sole_writer(folder),
+        ):
+            pass
+        confirm()
 
     asleep = lease.Lease(folder)
     asleep._released.set()
     assert asleep.acquire(print)
     with sole_writer(folder) as confirm:
-        time.sleep(lease.EXPIRY_SECONDS)
+        # A renewal that was under way when it fell asleep.
+        asleep.claim.write_bytes(b"")
+        with pytest.raises(SweepError, match="took over"):
+            asleep.confirm()
+        asleep.release()
         confirm()
-    with pytest.raises(SweepError, match="took over"):
-        asleep.confirm()
+    assert not has_writer(folder)
 
     (locate("s3://results/thesis") / "draft.tex").write_bytes(b"")
     with (

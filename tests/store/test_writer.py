@@ -3,6 +3,7 @@ import os
 import threading
 from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -107,6 +108,36 @@ def test_a_write_that_fails_for_a_while_loses_and_repeats_nothing(trial, monkeyp
     assert sorted(pd.read_parquet(folder / "trials").trial_id.astype(int)) == [*range(30)]
     n_test = len(numbered(0)[1]["predictions"]["observed"])
     assert len(pd.read_parquet(folder / "predictions")) == 30 * n_test
+
+
+def test_an_interrupt_as_saving_starts_stores_no_trial_twice(trial, monkeypatch):
+    folder, numbered = trial
+    writer = Writer(folder)
+    writer.add(*numbered(0))
+    with monkeypatch.context() as patch:
+        patch.setattr(shelf.Shelf, "merge", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            writer.flush()
+    writer.flush()
+    assert pd.read_parquet(folder / "trials").trial_id.tolist() == ["0"]
+
+
+def test_a_writer_that_loses_its_lock_in_mid_part_publishes_no_further_file(trial):
+    folder, numbered = trial
+    before = set(folder.glob("*/*.parquet"))
+
+    def published():
+        return set(folder.glob("*/*.parquet")) - before
+
+    def confirm():
+        if published():
+            raise gridrun.SweepError("Another sweep took over.")
+
+    writer = Writer(folder, confirm)
+    writer.add(*numbered(0))
+    with pytest.raises(gridrun.SweepError):
+        writer.flush()
+    assert len(published()) == 1
 
 
 @pytest.mark.parametrize("table", ["trials", "candidates", "failures"])
