@@ -27,6 +27,7 @@ upscaling_speed: 8
 head_node_type: head
 available_node_types:
   # On demand. It runs no trials, but holds the drivers, the shared fits and the run folders.
+  # Pull before you change its node_config: `ray up` would replace the machine and its disk.
   head:
     resources: {CPU: 0}
     node_config:
@@ -49,7 +50,9 @@ available_node_types:
   cpu_m6i: &cpu_worker
     min_workers: 0
     max_workers: 8
-    resources: {}
+    # Change these with the instance types. `memory` is 70% of theirs, in bytes. Ray can look them
+    # up, but gives up on all types, and never adds a worker, if the region lacks one of them.
+    resources: {CPU: 16, memory: 48_000_000_000}
     node_config: &spot
       <<: *every_node
       InstanceType: m6i.4xlarge
@@ -68,7 +71,7 @@ available_node_types:
   gpu:
     min_workers: 0
     max_workers: 0
-    resources: {}
+    resources: {CPU: 8, GPU: 1, memory: 24_000_000_000}
     node_config:
       <<: *spot
       InstanceType: g5.2xlarge

@@ -47,6 +47,13 @@ def test_the_file_passes_rays_schema_and_replaces_its_unsafe_defaults(name):
     assert not any((ROOT / kept).is_relative_to(p) for p in sent for kept in (".venv", "runs"))
 
 
+def test_workers_state_their_resources():
+    """In a region that lacks one of the types, Ray would know none, and add no worker."""
+    types = as_ray_reads("cluster.yaml")["available_node_types"]
+    for name in types.keys() - {"head"}:
+        assert {"CPU", "memory"} <= types[name]["resources"].keys()
+
+
 def test_every_package_that_a_node_installs_is_pinned():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lines = (ROOT / "constraints.txt").read_text().splitlines()
@@ -71,12 +78,18 @@ def launch_under_moto(folder):
     """Follow docs/clusters.md against the mock, and return what exists there afterwards."""
     import boto3
     from moto import mock_aws
+    from ray.autoscaler._private.aws import node_provider
     from ray.autoscaler._private.commands import _bootstrap_config
 
     os.environ.update(MOCK, HOME=str(folder), TMPDIR=str(folder))
     text, seen = (ROOT / "cluster.yaml").read_text(), {}
     with mock_aws():
         ec2, iam = boto3.client("ec2"), boto3.client("iam")
+        # moto is slow to describe all of AWS's types, as Ray would have it do three times.
+        types = yaml.safe_load(text)["available_node_types"].values()
+        names = [node_type["node_config"]["InstanceType"] for node_type in types]
+        seen["types"] = ec2.describe_instance_types(InstanceTypes=names)["InstanceTypes"]
+        node_provider.list_ec2_instances = lambda *_: seen["types"]
         with redirect_stderr(io.StringIO()) as said, pytest.raises(AssertionError):
             _bootstrap_config(yaml.safe_load(text), no_config_cache=True)
         seen["unedited"] = said.getvalue()
@@ -178,11 +191,16 @@ def test_the_head_runs_no_trials_and_workers_are_spot_from_zero(aws):
     head = types.pop("head")
     assert head["resources"]["CPU"] == 0
     assert "InstanceMarketOptions" not in head["node_config"]
-    assert types["gpu"]["resources"]["GPU"] == 1
     assert types["gpu"]["max_workers"] == 0
+    described = {each["InstanceType"]: each for each in aws["types"]}
     for worker in types.values():
+        stated, real = worker["resources"], described[worker["node_config"]["InstanceType"]]
+        assert stated["CPU"] == real["VCpuInfo"]["DefaultVCpus"]
+        assert stated["memory"] / 2**20 == pytest.approx(
+            0.7 * real["MemoryInfo"]["SizeInMiB"], rel=0.01
+        )
+        assert stated.get("GPU", 0) == ("GpuInfo" in real)
         assert worker["min_workers"] == 0
-        assert worker["resources"]["CPU"] > 0
         assert worker["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
         assert len(worker["node_config"]["SubnetIds"]) > 1
     for request in aws["requests"].values():
