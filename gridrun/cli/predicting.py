@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gridrun.store.location import Location
     from gridrun.store.results import Results
 
+NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".gz", ".zip")
 OtherFile = Annotated[
     str | None, typer.Option(metavar="FILE", help="The samples' file, for settings that use it.")
 ]
@@ -101,6 +102,8 @@ def _destination(out: str, results: "Results", inputs: Iterable[str | None]) -> 
     from gridrun.store.location import locate
 
     target = locate(out)
+    if Path(out).suffix.lower() in NOT_CSV:
+        raise InputError(f"--out {out}: predictions are written as CSV. End the name in .csv.")
     if isinstance(target, Path):
         # Through a link, which would otherwise be replaced.
         target = Path(os.path.realpath(target))

@@ -88,12 +88,25 @@ def _replaced(node: Any, keys: list[str], value: Any, name: str = "") -> Any:
             raise InputError(f"--set names item {key} of {name}, whose last is {len(items) - 1}.")
         return [_replaced(n, rest, value) if i == int(key) else n for i, n in enumerate(items)]
     if name in ("reducers", "learners"):
-        entries = [item if isinstance(item, Mapping) else {str(item): None} for item in items]
-        if not any(key in entry for entry in entries):
-            labels = [str(label) for entry in entries for label in entry]
-            raise InputError(f"--set: {key!r} is not among a block's {name}.{suggest(key, labels)}")
-        return [_replaced(entry, keys, value) if key in entry else entry for entry in entries]
+        return _replaced_in_entry(items, keys, value, name)
     if isinstance(node, list) and name == "grid":
         return [_replaced(block, keys, value) for block in node]
     mapping = node if isinstance(node, Mapping) else {}
     return {**mapping, key: _replaced(mapping.get(key), rest, value, key)}
+
+
+def _replaced_in_entry(items: list[Any], keys: list[str], value: Any, name: str) -> list[Any]:
+    """The first `keys` spell a label, which may hold dots, as a plug-in's path does."""
+    entries = [item if isinstance(item, Mapping) else {str(item): None} for item in items]
+    written = {str(own).rpartition(":")[2]: own for entry in entries for own in entry}
+    for n_keys in range(len(keys), 0, -1):
+        if (own := written.get(".".join(keys[:n_keys]))) is not None:
+            return [
+                {**entry, own: _replaced(entry[own], keys[n_keys:], value)}
+                if own in entry
+                else entry
+                for entry in entries
+            ]
+    raise InputError(
+        f"--set: {keys[0]!r} is not among a block's {name}.{suggest(keys[0], written)}"
+    )

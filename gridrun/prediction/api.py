@@ -20,7 +20,7 @@ from gridrun.prediction.gaps import IfMissing, find_gaps, judge_gaps
 from gridrun.prediction.refit import Refit, refit_all
 from gridrun.prediction.samples import read_samples
 from gridrun.prediction.scale import Harmonise, on_scale
-from gridrun.prediction.settings import Setting, choose_settings
+from gridrun.prediction.settings import Setting, choose_settings, options_of
 from gridrun.store.inputs import stored_panel
 from gridrun.store.location import Location
 from gridrun.store.results import Results
@@ -94,7 +94,10 @@ def predict(
 
     used = {kind for setting in settings for kind in setting.types}
     paths = {kind: user_path(str(files[kind])) for kind in given if kind in {"expression", *used}}
-    notes += [f"No chosen setting uses {files[kind]}." for kind in given if kind not in paths]
+    if unused := [kind for kind in given if kind not in paths]:
+        notes.append(f"No chosen setting uses {options_of(unused)}.")
+    if experiment.data.keep_tissues:
+        notes.append(f"The models know only these tissues: {name_some(panel.tissue_names)}.")
     samples = read_samples(paths, _reading(experiment, overrides), panel, notes)
     gaps = find_gaps(samples, panel, used, notes)
     # No model reads the feature types that stay zero here.

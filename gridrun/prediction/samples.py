@@ -118,9 +118,19 @@ def _sides(table: Table, spec: DataSpec, genes: Set[str]) -> tuple[list[str], li
     def n_genes(labels: Sequence[str]) -> int:
         return sum(n.partition(" ")[0].casefold() in folded or n.startswith("ENSG") for n in labels)
 
-    down = max(map(table.text, range(min(LABEL_COLUMNS, len(table.header)))), key=n_genes)
-    named = list(id_columns(table, spec).values())
-    if not _is_list(table, spec) and (n_genes(table.header), bool(named)) <= (n_genes(down), False):
+    at = max(range(min(LABEL_COLUMNS, len(table.header))), key=lambda c: n_genes(table.text(c)))
+    down, named = table.text(at), list(id_columns(table, spec).values())
+    # A sample may be called `sample`. A list with several ids would repeat its genes.
+    once_each = n_genes(down) > 1 and 2 * len(set(down)) > len(down)
+    if named and once_each and len(set(table.text(named[0]))) > 1:
+        named = []
+    listed = bool(named) and _is_list(table, spec)
+    if not listed and (n_genes(table.header), bool(named)) <= (n_genes(down), False):
+        if table.header[at].casefold() in folded:
+            raise InputError(
+                f"{table.path} starts with the gene {table.header[at]}, and not with a header. "
+                "Add a first row with `gene` and the ids of the samples."
+            )
         return table.header, down
     column = named[0] if named else label_column(table)
     labels = table.text(column)

@@ -106,7 +106,7 @@ def choose_settings(
             displaced.append(drug_id)
     _explain(wanted, chosen, list(dict.fromkeys(displaced)), lacking, lost, notes)
     if forgone:
-        notes.append(f"Refitting without some of the run's data types: give {_options(forgone)}.")
+        notes.append(f"Refitting without some of the run's data types: give {options_of(forgone)}.")
     return chosen
 
 
@@ -147,7 +147,7 @@ def _wanted(
     return [drug_id for drug_id in panel.drug_ids if drug_id in wanted]
 
 
-def _options(types: Collection[str]) -> str:
+def options_of(types: Collection[str]) -> str:
     return ", ".join(f"--{key}".replace("_", "-") for t, key in FEATURE_KEYS.items() if t in types)
 
 
@@ -162,7 +162,7 @@ def _explain(
     """Say why some drugs did not get their best setting. Raises `InputError` if none got any."""
     reasons = []
     if lacking:
-        reasons.append(f"more than expression is needed: give {_options(lacking)}")
+        reasons.append(f"more than expression is needed: give {options_of(lacking)}")
     if lost:
         reasons.append(
             f"the folder no longer holds the code or inputs of {name_some(sorted(lost))}: put "

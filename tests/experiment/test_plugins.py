@@ -351,3 +351,15 @@ def test_the_documented_plugin_resumes_on_ray_without_its_file(data, tmp_path, m
     assert len(trials) == planned.remaining
     assert set(trials.learner) == set(labels)
     assert (trials.groupby("learner").test_mse.min() < trials.baseline_mse.min()).all()
+
+
+@pytest.mark.parametrize(
+    ("entry", "label"),
+    [("sklearn.linear_model.Ridge", "sklearn.linear_model.Ridge"), ("own.py:Ridge", "Ridge")],
+)
+def test_set_reaches_the_options_of_a_plugin_named_by_its_path(data, tmp_path, entry, label):
+    (tmp_path / "own.py").write_text("from sklearn.linear_model import Ridge")
+    grid = {"drugs": 1, "reducers": "pca", "k": 2, "learners": [entry, "ridge"]}
+    overrides = [f"grid.learners.{label}.alpha=[1, 2]"]
+    experiment = parse_experiment({"data": data, "grid": grid}, overrides, tmp_path)
+    assert [own.options for own in experiment.learners.values()] == [{"alpha": [1, 2]}, {}]

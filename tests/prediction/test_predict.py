@@ -156,6 +156,25 @@ def test_a_file_that_would_be_misread_is_refused(world, save, reshape, words):
         predict(world.run, save(reshape(world.new.iloc[:, :3])))
 
 
+def test_a_sample_may_be_called_sample(world, save, expected):
+    frame = predict(world.run, save(world.new.iloc[:, :1].set_axis(["Sample"], axis=1)), quiet=True)
+    assert set(frame.cell_line) == {"Sample"}
+    assert_allclose(frame.predicted, expected.predicted[: len(frame)])
+
+
+def test_a_file_without_a_header_is_refused(world, tmp_path):
+    world.new.iloc[:, :2].to_csv(tmp_path / "bare.csv", header=False)
+    with pytest.raises(InputError, match="not with a header"):
+        predict(world.run, tmp_path / "bare.csv")
+
+
+def test_a_run_on_some_tissues_says_so(world, save, tmp_path):
+    tissue = stored_panel(world.run.folder.parent / "all").tissue_names[0]
+    run = sweep(tmp_path / "run", world.files | {"keep_tissues": tissue}, GRID | {"drugs": 1})
+    frame = predict(run, save(world.new), harmonise="off", quiet=True)
+    assert f"The models know only these tissues: {tissue}." in frame.attrs["notes"]
+
+
 def test_ensembl_ids_are_mapped_by_a_table(world, save, expected):
     ids = [f"ENSG{number:011}" for number in range(len(world.new))]
     table = save(
@@ -424,6 +443,7 @@ def test_a_drug_with_few_lines_gets_folds_of_its_own(world, save, tmp_path):
         (["--out", "run/trials/x.csv"], "the run's own files"),
         (["--out", "nowhere/x.csv"], "There is no folder"),
         (["--out", "."], "is a folder"),
+        (["--out", "x.xlsx"], "written as CSV"),
         (["--out", "old.csv", "--level", "90"], "between 0 and 1"),
         (["--out", "old.csv", "--drug", "Simudrag-1"], "Did you mean 'Simudrug-1'"),
         (["--harmonise", "samples"], "Did you mean 'sample'"),
