@@ -1,12 +1,14 @@
-"""200,000 tiny trials in one sweep: python -m benchmarks.scale DIR [TRIALS]
+"""200,000 tiny trials in one sweep: python -m benchmarks.scale [TRIALS]
 
 Each trial fits three elastic nets on 60 simulated lines, so that nearly all the time goes to Ray
 Tune and the store. The driver's CPU time per trial sets the ceiling on a cluster of any size.
+A sweep of a tenth as many trials comes first, to show how time grows.
 """
 
 import contextlib
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import psutil
 import pyarrow.parquet as pq
 import yaml
 
+from benchmarks.commands import time_reading
 from gridrun.data.simulated import simulate
 from gridrun.store.parts import committed
 
@@ -75,17 +78,19 @@ def by_tenth(samples: pd.DataFrame, n_trials: int) -> pd.DataFrame:
 
 
 def main(folder: Path, n_trials: int) -> None:
-    folder.mkdir(parents=True)
-    out = folder / "run"
+    tenth, out = folder / "tenth", folder / "run"
+    brief, _ = watch(tenth, "run", write_experiment(folder, n_trials // 10), "--out", tenth)
     seconds, samples = watch(out, "run", write_experiment(folder, n_trials), "--out", out)
     table = by_tenth(samples, n_trials)
     print(table.round(2).to_string(index=False))
     print(f"{n_trials:,} trials in {seconds:.0f} s, {n_trials / seconds:.0f} a second")
+    print(f"That is {seconds / brief:.1f} times the {brief:.0f} s of a tenth as many")
     print(f"Last tenth over first: {table.trials_per_s.iloc[-1] / table.trials_per_s.iloc[0]:.2f}")
     print(f"Ceiling: {1000 / table.driver_ms.mean():.0f} trials a second")
     print(f"Parquet files at the end: {sum(1 for _ in out.rglob('*.parquet'))}")
-    print(f"Resuming it when finished: {watch(out, 'resume', out)[0]:.1f} s")
+    print(pd.Series(time_reading(folder)).to_string())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 200_000)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
@@ -93,11 +94,13 @@ def _climb(by_size: Mapping[int, list[TrialKey]], measure: Measure) -> dict[int,
         for key in random.Random(size).sample(by_size[size], min(len(by_size[size]), MAX_SAMPLES)):
             # Why a trial fails is for the sweep to record.
             with suppress(Exception):
-                values.append(measure(key, one_fold))
-                if not warm and time.perf_counter() - started < 8 * LONG_SECONDS:
-                    # That one also loaded, or even compiled, the method's code.
-                    warm, started = True, time.perf_counter()
-                    values = [measure(key, one_fold)]
+                with event.install_recorder("numba:compile") as compiling:
+                    values.append(measure(key, one_fold))
+                # The first also loads the method's code, which matters unless it is a long one.
+                if compiling.buffer or (not warm and time.perf_counter() - started < LONG_SECONDS):
+                    started = time.perf_counter()
+                    values[-1] = measure(key, one_fold)
+                warm = True
             if values and time.perf_counter() - started > QUICK_SECONDS:
                 break
         if values:
@@ -139,7 +142,9 @@ class _Timer:
         self.shared_seconds: dict[TrialKey, float] = {}
 
     def reduction(self, key: TrialKey, one_fold: bool) -> float:
-        self.reduced.pop(self.study.reduction_group(key), None)
+        group = self.study.reduction_group(key)
+        self.reduced.pop(group, None)
+        self.reduced.pop(group._replace(drug_id=None, repeat=0), None)
         self.spent = 0
         return sum(map(len, reductions(self.study, key, self))) * self.spent
 
@@ -166,8 +171,11 @@ class _Timer:
                 self.learned[group, name] = recipes[name]()
             self.spent_for_learner += time.process_time() - started
             return {name: self.learned[group, name] for name in recipes}
-        if group not in self.reduced:
-            # One round's reduction stands for all. That leaks, but only into a timing.
-            self.reduced[group] = [*recipes.values()][-1]()
+        # One round's fit stands for all, and a slow one for other drugs' too. That leaks, but only
+        # into a timing.
+        of_any_drug = group._replace(drug_id=None, repeat=0)
+        if not (fit := self.reduced.get(group) or self.reduced.get(of_any_drug)):
+            fit = [*recipes.values()][-1]()
+            self.reduced[of_any_drug if fit.get("seconds", 0) > QUICK_SECONDS else group] = fit
         self.spent += time.process_time() - started
-        return dict.fromkeys(recipes, self.reduced[group])
+        return dict.fromkeys(recipes, fit)

@@ -127,7 +127,7 @@ def dry_run(
     if timed:
         done = set(finished)
         if left := {key: n for key, n in plan.models.items() if key.trial_id not in done}:
-            progress.say("Timing a few trials. Nothing is saved.")
+            progress.say("Timing a few trials, which --no-timing leaves out. Nothing is saved.")
         seconds = estimate_seconds(plan.study, left)
         trials["seconds"] = [seconds.get(key, 0.0) for key in plan.keys]
     return trials

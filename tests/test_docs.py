@@ -1,0 +1,100 @@
+"""The commands and examples that the manual shows. tests/cluster runs those for clusters."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+import typer
+import yaml
+
+import gridrun
+from gridrun.cli import app
+from gridrun.experiment import parse_experiment
+from tests.support import GRID, ROOT, run_in_process
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Their examples have tests of their own, with the files and hosts that they need.
+ELSEWHERE = ("extending.md", "clusters.md")
+RUNS = ("mine", "quickstart", "demo", "chiu", "eckhart", "koras")
+
+
+def blocks(language):
+    return [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        if page.name not in ELSEWHERE
+        for number, text in enumerate(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text()))
+    ]
+
+
+def commands_in(block):
+    lines = re.findall(r'(?m)^gridrun (?:"[^"]*"|.)*', block.replace("\\\n", " "))
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+@pytest.fixture(scope="module")
+def finished(simulation, tmp_path_factory):
+    """A folder with the manual's first experiment, its simulated files, and its run."""
+    folder = tmp_path_factory.mktemp("manual")
+    simulation.write(folder)
+    shutil.copy(folder / "expression.txt", folder / "new_expression.csv")
+    text = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/experiments.md").read_text())[0]
+    (folder / "experiments").mkdir()
+    (folder / "experiment.yaml").write_text(text)
+    (folder / "experiments/quickstart.yaml").write_text(
+        re.sub(r" (\w+\.(txt|csv))", r" ../\1", text)
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gridrun.sweep.driver.run_trials", run_in_process)
+        gridrun.run(folder / "experiment.yaml", folder / "run", quiet=True)
+    return folder
+
+
+@pytest.fixture
+def workplace(finished, tmp_path, monkeypatch, without_ray):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    for name in RUNS:
+        shutil.copytree(finished / "run", tmp_path / "runs" / name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("block", blocks("yaml"))
+def test_a_yaml_example_is_part_of_a_valid_experiment(block):
+    shown = yaml.safe_load(block)
+    shown = {"grid": shown} if "reducers" in shown else shown
+    base = {"data": {"expression": "e.csv", "response": "r.csv"}, "grid": GRID}
+    whole = shown | {key: base[key] | shown.get(key, {}) for key in base}
+    assert parse_experiment(whole).grid
+
+
+@pytest.mark.parametrize("block", [b for b in blocks("sh") if commands_in(*b.values)])
+def test_a_shell_example_runs(block, workplace, cli):
+    for arguments in commands_in(block):
+        status, _, said = cli(*arguments)
+        assert status == 0, said
+
+
+def test_the_cluster_commands_are_accepted():
+    shown = "".join(re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/clusters.md").read_text()))
+    commands = commands_in(shown)
+    assert len(commands) >= 5
+    for name, *arguments in commands:
+        assert typer.main.get_command(app).commands[name].make_context(name, arguments).params
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_a_python_example_runs(block, workplace):
+    names = {}
+    exec(block, names)
+    assert names.keys() & {"gridrun", "analysis"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], anchor
