@@ -9,6 +9,13 @@ from gridrun.data.simulated import simulate
 from tests.support import run_in_process
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _scratch_home(tmp_path_factory):
     """Ray keeps a token in the home folder, and gridrun its cache."""
