@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-import gridrun
 from gridrun.cli.output import show
 from gridrun.cli.running import ExperimentFile, Overrides
 
@@ -14,10 +13,10 @@ app = typer.Typer(help="Fetch and check input files.", no_args_is_help=True, ric
 @app.command()
 def fetch(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Without one, list them.")
+        list[str] | None, typer.Argument(metavar="NAME", help="Releases. Without one, list them.")
     ] = None,
 ) -> None:
-    """Download named releases into the cache, and print where they are."""
+    """Download named releases, and print where they are."""
     from gridrun.data import releases
 
     for release in [releases.find_release(name) for name in names or ()]:
@@ -32,8 +31,13 @@ def fetch(
 
 @app.command()
 def check(experiment: ExperimentFile, overrides: Overrides = None) -> None:
-    """Say what each input file holds, what was matched, and what was dropped and why."""
-    from gridrun.data.loading import check_data
+    """Say what each input file holds, and what was dropped and why.
 
-    checked = gridrun.read_experiment(experiment, overrides or ())
-    print("\n".join(check_data(checked.data, checked.split.file)))
+    It does not check the grid, which `gridrun run --dry-run` does.
+    """
+    from gridrun.data.loading import check_data
+    from gridrun.data.spec import NamedFiles
+    from gridrun.document import read_as
+
+    files = read_as(NamedFiles, experiment, overrides or ())
+    print("\n".join(check_data(files.data, files.split.file if files.split else None)))

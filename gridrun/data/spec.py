@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
@@ -104,3 +105,14 @@ class DataSpec(Section):
             if key.startswith("external_") and value:
                 raise InputError(f"`{key}` is about a second screen: set `external_response`.")
         return self
+
+
+class _SplitFile(BaseModel):
+    file: InputPath | None = None
+
+
+class NamedFiles(BaseModel):
+    """The keys of an experiment that name files. Checking the others would load every method."""
+
+    data: DataSpec
+    split: _SplitFile | None = None

@@ -17,11 +17,9 @@ from typing import Any, NoReturn, Self
 from gridrun.errors import InputError, no_such_path, suggest, user_path
 from gridrun.evaluation.study import LearnerChoice, ReducerChoice
 from gridrun.learners.base import Learner
-from gridrun.learners.foreign import ForeignLearner
 from gridrun.learners.prototype import Prototype
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
-from gridrun.reducers.foreign import ForeignReducer
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 IN_FILE = re.compile(rf"(?P<file>.+\.py):(?P<name>{_NAME})")
@@ -229,6 +227,10 @@ def _adapted(plugin: Plugin, target: Any) -> Any:
 def _method(plugin: Plugin, target: Any) -> Any:
     if inspect.isclass(target) and issubclass(target, Learner | Reducer):
         return _checked_own(plugin, target)
+    # Only now, because these load much of scikit-learn.
+    from gridrun.learners.foreign import ForeignLearner
+    from gridrun.reducers.foreign import ForeignReducer
+
     prototype = Prototype.of(target)
     if plugin.kind == "learner":
         return ForeignLearner.around(prototype)
