@@ -1,5 +1,7 @@
 """The `gridrun` command. Results go to stdout; progress and messages go to stderr."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -29,6 +31,8 @@ app.add_typer(data.app, name="data")
 def main() -> None:
     # Arrow's own allocator keeps what each flush and merge has freed, so a long sweep would grow.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The last collection would walk all the libraries' objects: a tenth of a short command's time.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="gridrun")
     except (InputError, SweepError, OSError, UnicodeError) as error:

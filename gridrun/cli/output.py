@@ -13,6 +13,7 @@ from typing import Any
 from gridrun.report.spreadsheet import as_text
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+SHOWN_ROWS = 20
 
 Row = Sequence[Any]
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")

@@ -15,7 +15,7 @@ import typer
 import gridrun
 from gridrun.cli.output import Format, say, show
 from gridrun.cli.reading import RunFolder
-from gridrun.errors import InputError, name_some, no_such_path
+from gridrun.errors import InputError, name_some, no_such_path, reason_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,7 @@ def predict(
         typer.Option(metavar="ID_OR_NAME", help="Only this drug. May be repeated."),
     ] = None,
     level: Annotated[
-        float, typer.Option(help="The share of samples that the intervals should cover.")
+        float, typer.Option(metavar="SHARE", help="How many samples the intervals should cover.")
     ] = 0.9,
     mutations: OtherFile = None,
     copy_number: OtherFile = None,
@@ -69,9 +69,11 @@ def predict(
             "--set", metavar="KEY=VALUE", help="How to read the files, such as data.genes=ids.csv."
         ),
     ] = None,
-    cpus: Annotated[int | None, typer.Option(help="The most drugs to fit at once.")] = None,
+    cpus: Annotated[
+        int | None, typer.Option(metavar="N", help="Drugs at once. [default: all CPUs]")
+    ] = None,
 ) -> None:
-    """Predict new samples with each drug's best setting, refitted on all of a run's lines."""
+    """Predict new samples. Each drug's best setting is refitted on all of the run's lines."""
     from gridrun import prediction
 
     results = gridrun.load(folder)
@@ -156,4 +158,4 @@ def _write(frame: "pd.DataFrame", target: "Location") -> None:
         with replacing(target) as file:
             file.write(text.getvalue().encode())
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
+        raise InputError(f"Cannot write {target}: {reason_of(error)}.") from None

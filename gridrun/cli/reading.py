@@ -23,7 +23,7 @@ PROBLEMS = """
 
 
 def status(folder: RunFolder, cluster: Cluster = None, address: JobServer = None) -> None:
-    """Say how far a run has come, and why trials failed or were skipped."""
+    """Say how far a run has come. Lists why trials failed or were skipped."""
     results = _open(folder, cluster, address)
     now = results.status()
     print(summary(now))
@@ -42,9 +42,9 @@ def status(folder: RunFolder, cluster: Cluster = None, address: JobServer = None
 def query(
     folder: RunFolder,
     sql: Annotated[
-        str | None, typer.Argument(metavar="[SQL]", help="DuckDB SQL. Without it, list the tables.")
+        str | None, typer.Argument(metavar="SQL", help="DuckDB SQL. Without it, list the tables.")
     ] = None,
-    format_: Annotated[Format, typer.Option("--format")] = Format.table,
+    format_: Annotated[Format, typer.Option("--format", help="How to print rows.")] = Format.table,
     cluster: Cluster = None,
     address: JobServer = None,
 ) -> None:

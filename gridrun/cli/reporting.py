@@ -21,10 +21,10 @@ def report(
     ] = None,
     loss: Annotated[
         float,
-        typer.Option(metavar="SHARE", help="The error that a smaller k may add and still do."),
+        typer.Option(metavar="SHARE", help="The error that a smaller k may add and be enough."),
     ] = 0.05,
 ) -> None:
-    """Write one HTML file with a run's findings, figures and drugs, during a sweep or after it."""
+    """Write a run's findings and figures as one HTML file. Works during a sweep too."""
     print(gridrun.write_report(folder, out, export=export, loss=loss))
     if export is not None:
         say(f"The figures and their tables are in {export}.")

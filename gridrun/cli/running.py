@@ -1,7 +1,5 @@
 """Commands that run trials."""
 
-import math
-import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -10,15 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import gridrun
-from gridrun.cli.output import FAILED, INTERRUPTED, say, show
+from gridrun.cli.output import FAILED, INTERRUPTED, SHOWN_ROWS, say, show
+from gridrun.cli.preview import show_plan
 from gridrun.cli.reading import RunFolder, summary
 from gridrun.cli.remote import Cluster, remote_run, show_next_steps
-from gridrun.data.findings import count
-from gridrun.errors import InputError, name_some, resume_command
+from gridrun.errors import InputError, resume_command
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from gridrun.store.location import Location
     from gridrun.store.results import Results
 
@@ -44,7 +40,6 @@ AnyAddress = Annotated[
 ]
 
 JOB_SERVER = ("http://", "https://")
-SHOWN_ROWS = 20
 # Within each repeat: one repeat's test lines are training lines in another.
 BEST = """
     SELECT drug_id, drug, repeat, reducer, coalesce(k::TEXT, 'all') AS k, learner,
@@ -57,7 +52,12 @@ BEST = """
 """
 
 
-def demo(out: Out = None, cpus: Cpus = None) -> None:
+def demo(
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The run folder. [default: runs/demo]")
+    ] = None,
+    cpus: Cpus = None,
+) -> None:
     """Sweep a simulated panel with planted marker genes. Needs no data or network."""
     from gridrun.store.location import locate
     from gridrun.sweep.demo import FOLDER, RECOVERED, simulation
@@ -83,20 +83,23 @@ def run(
     cpus: Cpus = None,
     address: Address = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check everything and size up the work; save nothing.")
+        bool, typer.Option("--dry-run", help="Check it all and estimate the time; save nothing.")
     ] = False,
-    timing: Annotated[
-        bool, typer.Option(help="Whether a dry run times a few trials to estimate the core-hours.")
-    ] = True,
+    no_timing: Annotated[
+        bool,
+        typer.Option("--no-timing", help="With --dry-run, time no trial and estimate no time."),
+    ] = False,
 ) -> None:
     """Run an experiment. On an existing run folder, run only the trials that it lacks."""
     from gridrun.sweep.api import run_folder
 
     if address and address.startswith(JOB_SERVER):
         raise InputError(f"{address} is a job server. Use `gridrun submit`, or give HOST:PORT.")
+    if no_timing and not dry_run:
+        raise InputError("--no-timing is an option of --dry-run. Add that, or leave it out.")
     folder, changes = run_folder(experiment, out), overrides or []
     if dry_run:
-        _show_plan(gridrun.dry_run(experiment, folder, overrides=changes, timed=timing))
+        show_plan(gridrun.dry_run(experiment, folder, overrides=changes, timed=not no_timing))
     else:
         _sweep(
             lambda: gridrun.run(experiment, folder, overrides=changes, cpus=cpus, address=address),
@@ -143,49 +146,3 @@ def _sweep(work: Callable[[], "Results"], folder: "Location") -> "Results":
     if best:
         say(f'Ask more with: gridrun query {quoted} "SELECT * FROM best"')
     return results
-
-
-def _show_plan(trials: "pd.DataFrame") -> None:
-    possible, skipped = trials[trials.skipped.isna()], trials.dropna(subset="skipped")
-    print(
-        f"{count(len(trials), 'trial')} on {count(trials.drug_id.nunique(), 'drug')}: "
-        f"{(~possible.finished).sum():,} to run, {possible.finished.sum():,} done before, "
-        f"{len(skipped):,} cannot exist. "
-        f"Those to run fit up to {possible.models[~possible.finished].sum():,} models.\n"
-    )
-    pairs = possible.groupby(["reducer", "learner"], sort=False)
-    work = pairs.models.agg(trials="size", models="sum")
-    if "seconds" in trials:
-        work["CPU time"] = pairs.seconds.sum(skipna=False).map(_duration)
-    show([*work.index.names, *work], work.reset_index().to_numpy().tolist())
-    if "seconds" in trials and (seconds := trials.seconds.sum()):
-        cpus = os.cpu_count() or 1
-        print(
-            f"\nExpect about {_two_digits(seconds / 3600)} core-hours, or "
-            f"{_duration(seconds / cpus)} on this machine's {count(cpus, 'CPU')}."
-        )
-    if len(skipped):
-        print("\nCannot exist:")
-        rows = [
-            (
-                len(group),
-                name_some(group.drug_id.unique(), 3),
-                name_some(group.k.astype(object).fillna("all").unique(), 3),
-                reason,
-            )
-            for reason, group in skipped.groupby("skipped", sort=False)
-        ]
-        show(("trials", "drugs", "k", "reason"), sorted(rows, reverse=True)[:SHOWN_ROWS])
-        if len(rows) > SHOWN_ROWS:
-            print(f"... and {len(rows) - SHOWN_ROWS:,} more reasons.")
-
-
-def _duration(seconds: float) -> str:
-    if math.isnan(seconds):
-        return "failed when timed"
-    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
-    return f"{_two_digits(seconds / size)} {unit}"
-
-
-def _two_digits(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from gridrun.analysis import Run
 from gridrun.data.findings import count
-from gridrun.errors import InputError
+from gridrun.errors import InputError, reason_of
 from gridrun.report.baseline_figures import YARDSTICK
 from gridrun.report.drug_panels import drug_panels
 from gridrun.report.figures import FORMATS, SECTIONS, Figures
@@ -58,8 +58,7 @@ def write_report(
             file.write(render(figures).encode())
     except OSError as error:
         raise InputError(
-            f"Cannot write {error.filename or path}: {error.strerror or error}. "
-            "Choose another place."
+            f"Cannot write {error.filename or path}: {reason_of(error)}. Choose another place."
         ) from None
     return path
 

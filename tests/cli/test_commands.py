@@ -163,6 +163,7 @@ def test_query_formats_keep_text_as_text(run, cli):
         (["query", FOLDER, " "], "empty"),
         (["status", "it's a run"], "Did you mean"),
         (["resume", "."], "not a run folder"),
+        (["run", "experiment.yaml", "--no-timing"], "an option of --dry-run"),
         (["run", "experiment.yml"], "Did you mean 'experiment.yaml'"),
     ],
 )
@@ -179,6 +180,16 @@ def test_data_commands_list_releases_and_check_files(cli, data, tmp_path):
     assert (status, "Did you mean 'gdsc2@25Feb20'" in error) == (2, True)
     status, out, _ = cli("data", "check", write_experiment(tmp_path, data))
     assert (status, "120 lines" in out, "100 genes" in out) == (0, True, True)
+
+
+def test_checking_data_loads_no_method_and_reads_the_split_file(data, simulation, tmp_path):
+    lines = simulation.expression.index[:60]
+    pd.DataFrame({"cell_line": lines, "fold": ["test", 1, 2] * 20}).to_csv(tmp_path / "s.csv")
+    command = [sys.executable, "-X", "importtime", "-m", "gridrun", "data", "check"]
+    command += [write_experiment(tmp_path, data), "--set", "split.file=s.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "60 lines, 4 drugs" in done.stdout
+    assert not {"sklearn", "optuna", "numba"} & set(done.stderr.split())
 
 
 def test_reading_results_loads_no_heavy_library(run):
