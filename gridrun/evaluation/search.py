@@ -62,6 +62,12 @@ class Search:
         outer = _without(space, path)
         n_trials, _ = self.count(space, path)
         planned = self._planned(outer, n_trials, seed)
+        last = scorer.stages - 1
+        if len(planned) == 1:
+            # There is nothing to choose between, so no study is needed.
+            only = [Candidate(_values(outer, planned[0]) | along_path)]
+            _advance(only, scorer, score, last)
+            return only
         n_at_once = len(planned) or (n_trials if self.method == "random" else _n_startup(n_trials))
         study = _study(seed, adaptive=n_at_once < n_trials, n_startup=n_at_once)
         for positions in planned:
@@ -69,7 +75,6 @@ class Search:
 
         distributions = {name: _distribution(dimension) for name, dimension in outer.items()}
         # With pruning, the costly last stage is kept for the one candidate that wins the others.
-        last = scorer.stages - 1
         stages = range(last) if self.method == "tpe" and last else range(last, last + 1)
         candidates: list[Candidate] = []
         for batch_size in [n_at_once] + [1] * (n_trials - n_at_once):

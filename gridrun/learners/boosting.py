@@ -78,6 +78,10 @@ class Boosting(Learner):
         splits = tuple(range(1, 6)) if problem.exhaustive else (2, 4)
         return {"splits": splits, "trees": tuple(range(1, 21))}
 
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        histograms = 16 * self.bins * (self.splits + n_folds) * n_features
+        return super().working_memory(n_samples, n_features, n_folds) + histograms
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_options(self)
         features, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)

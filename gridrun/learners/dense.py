@@ -68,7 +68,8 @@ def n_weights(widths: Sequence[int]) -> int:
 
 def autoencoder_memory(widths: Sequence[int], n_samples: int) -> int:
     """Bytes, as measured: weights with their gradients, moments and best copy, and the data."""
-    return 22 * n_weights(widths) + 16 * n_samples * max(widths[0], 2 * n_samples)
+    data = 16 * n_samples * widths[0] + 24 * n_samples * min(n_samples, widths[0])
+    return 22 * n_weights(widths) + data + 8 * n_samples * max(widths[1:-1])
 
 
 def apply_layers(layers: Sequence[Layer], X: Floats, activation: str = "relu") -> Floats:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gridrun.learners.base import Floats, Fold, Learner, Scorer
-from gridrun.learners.elastic_net_path import TOLERANCE, PathSolver, standardise
+from gridrun.learners.elastic_net_path import TOLERANCE, PathSolver, gram_memory, standardise
 from gridrun.learners.space import Params, Problem, Range, Space
 from gridrun.options import Positive, Share, check_options
 
@@ -66,6 +66,11 @@ class ElasticNet(Learner):
         sd, k = problem.response_sd or 1.0, problem.n_features
         weakest, strongest = 0.01 if k <= 100 else 0.03, max(10, k / 10)
         return {"alpha": (0.0, 0.5), "penalty": Range(weakest * sd, strongest * sd, log=True)}
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        # Each fold as given and standardised, with its Gram matrices.
+        fold = 12 * n_samples * n_features + gram_memory(n_samples, n_features)
+        return (n_folds + 1) * fold
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         check_options(self)

@@ -21,6 +21,8 @@ MAX_SWEEPS = 100_000
 MAX_ROUNDS = 200
 # With more columns than this and than rows, only a working set of them gets a Gram matrix.
 MAX_GRAM_COLUMNS = 1000
+# Likewise with more than this many for each row, since few of them are ever in use.
+MAX_COLUMNS_PER_ROW = 8
 # A penalty this far below the last is reached through rough solutions in between.
 WIDEST_STEP = 2.5
 ROUGH_LIMIT = 0.03
@@ -41,6 +43,15 @@ def standardise(X: Floats) -> tuple[Floats, Floats, Floats]:
     weight = np.divide(1, sd, out=np.zeros_like(sd), where=varies)
     Z *= weight
     return Z, mean, weight
+
+
+def gram_memory(n_samples: int, n_features: int) -> int:
+    """The bytes of a solver's Gram matrices, in double and in single precision."""
+    return 12 * min(n_features, _widest_gram(n_samples)) ** 2
+
+
+def _widest_gram(n_samples: int) -> int:
+    return max(n_samples, min(MAX_GRAM_COLUMNS, MAX_COLUMNS_PER_ROW * n_samples))
 
 
 def elastic_net_path(
@@ -88,7 +99,7 @@ class PathSolver:
             return self._ridge(l2_weight * np.array(penalties, dtype=np.float64))
         steps, wanted = self._schedule(penalties, l1_weight, l2_weight, tol)
         path = np.zeros((len(steps), k))
-        if k <= max(n, MAX_GRAM_COLUMNS):
+        if k <= _widest_gram(n):
             start = np.zeros(k)
             failures = descend_path(*self._grams, self.covariance, start, steps, MAX_SWEEPS, path)
         else:

@@ -191,6 +191,10 @@ class Ensemble(Learner):
     def default_space(cls, problem: Problem) -> Space:
         return {}
 
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        # One round at a time: its features with their ranks, and several kernels.
+        return 56 * n_samples * (n_features + n_samples)
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from responses of shape (n_lines, n_drugs) or (n_lines,), NaN where unmeasured."""
         check_options(self)

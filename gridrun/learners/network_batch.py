@@ -19,6 +19,9 @@ from gridrun.learners.network_plan import Plan, Recipe
 from gridrun.learners.torch_device import affine, product, to_device, training_device
 from gridrun.learners.torch_training import Adam
 
+# On a CPU, a step's inputs are held to this many numbers, so that they stay in the cache.
+MAX_STEP_INPUTS = 1 << 20
+
 
 def train_together(plans: Sequence[Plan]) -> None:
     """Train each plan until it stops, leaving its best weights in `layers`."""
@@ -29,7 +32,10 @@ def train_together(plans: Sequence[Plan]) -> None:
     for (recipe, _), group in alike.items():
         started = time.perf_counter()
         with training_device(recipe.uses_gpu) as device:
-            _Batch(group, device).train()
+            fitting = MAX_STEP_INPUTS // (recipe.schedule.batch_size * recipe.widths[0])
+            size = max(1, fitting) if device.type == "cpu" else len(group)
+            for start in range(0, len(group), size):
+                _Batch(group[start : start + size], device).train()
         per_epoch = (time.perf_counter() - started) / sum(p.stopping.epochs for p in group)
         for plan in group:
             plan.seconds = per_epoch * plan.stopping.epochs
@@ -52,7 +58,7 @@ class _Batch:
         self.plans, self.recipe = plans, plans[0].recipe
         self.load = partial(to_device, device=device)
         self.minus_one = self.load(np.array(-1.0))
-        self._load_examples()
+        self._load_examples(device)
         self._load_steps()
         by_depth = list(zip(*(plan.layers for plan in plans), strict=True))
         weights = [self.load(np.stack([layer.weights for layer in same])) for same in by_depth]
@@ -63,12 +69,14 @@ class _Batch:
         self._name_parameters()
         self.best = [tensor.clone() for tensor in self.weights + self.biases]
 
-    def _load_examples(self) -> None:
+    def _load_examples(self, device: torch.device) -> None:
         """Put each distinct data set once into one table, from which every network picks rows."""
         distinct = list(dict.fromkeys(plan.examples for plan in self.plans))
         starts = np.cumsum([0] + [len(examples.y) for examples in distinct])
         self.starts = np.array([[starts[distinct.index(plan.examples)]] for plan in self.plans])
-        self.X = self.load(np.concatenate([examples.X for examples in distinct]))
+        tables = [examples.X for examples in distinct]
+        # It is only read, so a lone table needs no copy.
+        self.X = torch.from_numpy(np.concatenate(tables) if tables[1:] else tables[0]).to(device)
         self.y = self.load(np.concatenate([examples.y for examples in distinct]))
         self.n_training = max(len(plan.training) for plan in self.plans)
         held = [plan.validation for plan in self.plans]

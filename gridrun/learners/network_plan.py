@@ -31,7 +31,7 @@ class Examples:
     def __init__(self, X: Floats, y: Floats, standardise: bool) -> None:
         self.inputs = Scaling.of(X) if standardise else Scaling()
         self.response = Scaling.of(y) if standardise else Scaling()
-        self.X = self.inputs.apply(X).astype(np.float32)
+        self.X = self.inputs.apply(X).astype(np.float32, order="C")
         self.y = self.response.apply(y).astype(np.float32)
 
 

@@ -103,7 +103,7 @@ class NeuralNet(Learner):
     def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
         # Fitted to the measured peaks of twelve candidates trained together.
         n, k, w = n_samples, n_features, n_features if self.width == "k" else self.width
-        networks = n_folds * (13 * n * k + 45 * n * w + 85 * k * w + 55 * w * w)
+        networks = n_folds * (4 * n * k + 45 * n * w + 85 * k * w + 55 * w * w)
         return super().working_memory(n_samples, n_features, n_folds) + networks
 
     def _recipe(self, n_features: int) -> Recipe:

@@ -98,6 +98,10 @@ class RandomForest(Learner):
         space = super().space(problem, chosen)
         return space | {"mtry": _possible_mtry(space["mtry"], problem.n_features)}
 
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        # Each fold with its ranks, and the final forest's nodes.
+        return 9 * (n_folds + 1) * n_samples * n_features + 44 * n_samples * self.trees
+
     def scorer(self, folds: Sequence[Fold]) -> Scorer:
         return ForestScorer(self, folds)
 

@@ -43,7 +43,10 @@ class BroadKernel:
         """Twice each value's mid-rank among the fitting lines."""
         ranks = np.empty(X.shape[::-1])
         for column, (known, values) in enumerate(zip(self.ascending, X.T.copy(), strict=True)):
-            ranks[column] = known.searchsorted(values) + known.searchsorted(values, "right")
+            # Values in order are found several times faster.
+            order = values.argsort()
+            rising = values[order]
+            ranks[column, order] = known.searchsorted(rising) + known.searchsorted(rising, "right")
         return ranks.T.copy()
 
 

@@ -28,10 +28,6 @@ class _Spectral(Learner):
     def predict_path(self, factors: Factors, y: Floats, values: Sequence[float]) -> Floats:
         return _solve(factors, y, values).predict(factors["held"])
 
-    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
-        """Two settings' factors for every round, and one decomposition. Features stay in place."""
-        return 8 * (2 * (n_folds + 1) + 6) * n_samples**2
-
     def _validated(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         check_options(self)
         features, response = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
@@ -62,6 +58,10 @@ class Ridge(_Spectral):
     def default_space(cls, problem: Problem) -> Space:
         # The best penalty is about k times the ratio of noise to signal.
         return {"penalty": Range(0.01 * problem.n_features, 1000 * problem.n_features, log=True)}
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        """Every round's factors, and one decomposition. Features stay in place."""
+        return 8 * (n_folds + 7) * n_samples * min(n_samples, n_features) + 100 * n_features
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, response = self._validated(X, y)
@@ -123,6 +123,10 @@ class KernelRidge(_Spectral):
         if isinstance(space["gamma"], Range):
             space["gamma"] = space["gamma"].points(GAMMA_POINTS)
         return space
+
+    def working_memory(self, n_samples: int, n_features: int, n_folds: int) -> int:
+        """Two settings' factors for every round, and one decomposition. Features stay in place."""
+        return 8 * (2 * n_folds + 6) * n_samples**2 + 100 * n_features
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, response = self._validated(X, y)

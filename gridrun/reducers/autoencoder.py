@@ -18,7 +18,7 @@ from gridrun.learners.dense import (
 )
 from gridrun.options import Count, NonNegative, Positive, Seed
 from gridrun.reducers.base import Needs, Reducer
-from gridrun.reducers.line_space import shared_line_space
+from gridrun.reducers.line_space import MAX_SHARED_BYTES, shared_line_space
 from gridrun.reducers.submatrix import Floats, Submatrix
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 # The options that differ from the defaults in the paper's recipe.
 PAPER_RECIPE: dict[str, Any] = {"widths": "paper", "standardise": False}
 AUTO_WIDTH = 256
-KEPT_BYTES = 170 << 20
+USUAL_ROUNDS = 6
 
 
 class Autoencoder(Reducer):
@@ -91,7 +91,8 @@ class Autoencoder(Reducer):
 
     def working_memory(self, n_samples: int, n_features: int) -> int:
         # A worker also keeps each round's components.
-        kept = KEPT_BYTES if self.standardise else 0
+        components = 16 * USUAL_ROUNDS * n_samples * min(n_samples, n_features)
+        kept = min(components, MAX_SHARED_BYTES) if self.standardise else 0
         return autoencoder_memory(self._all_widths(n_samples, n_features), n_samples) + kept
 
     def _all_widths(self, n_samples: int, n_features: int) -> list[int]:

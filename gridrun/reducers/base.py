@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import CannotExist, InputError, name_some
 from gridrun.options import check_options
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import BLOCK_WIDTH, Floats, Indices, Submatrix
 
 # A setting of a reducer, and how many leading columns it keeps.
 Cut = tuple[dict[str, Any], int]
@@ -58,6 +58,8 @@ class Reducer(TransformerMixin, BaseEstimator):
     ordered: ClassVar[bool] = True
     # The constructor arguments that `arguments` returns.
     supplied: ClassVar[tuple[str, ...]] = ()
+    # It reads a block of columns at a time, or none, and never copies the data.
+    blockwise: ClassVar[bool] = False
     # It imports torch, and may use a GPU.
     gpu: ClassVar[bool] = False
     # Independent fits, each with its own `random_state`, over which a trial is averaged.
@@ -87,7 +89,9 @@ class Reducer(TransformerMixin, BaseEstimator):
         return False
 
     def working_memory(self, n_samples: int, n_features: int) -> int:
-        """About how many bytes a fit takes: here, two copies of the data."""
+        """About how many bytes a fit takes: here, two copies of the data, or a few blocks."""
+        if self.blockwise:
+            return 24 * n_samples * min(n_features, BLOCK_WIDTH) + 200 * n_features
         return 16 * n_samples * n_features
 
     def fit(self, X: ArrayLike | Submatrix, y: ArrayLike | None = None) -> Self:

@@ -11,6 +11,7 @@ class TopCorrelation(Selector):
     """Keep the `k` features with the largest absolute Pearson correlation to the response."""
 
     needs = Needs(response=True)
+    blockwise = True
 
     def __init__(self, k: Count | None = None) -> None:
         self.k = k

@@ -30,6 +30,7 @@ class Enrichment(Selector):
     """
 
     needs = Needs(response=True)
+    blockwise = True
 
     def __init__(self, k: Count | None = None, z: Positive = 1.65) -> None:
         self.k = k

@@ -71,6 +71,10 @@ class ForestImportance(Selector):
         self._candidates(n_samples, n_features)
         return n_features
 
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        forest = RandomForest(trees=int(np.max(self.trees)))
+        return forest.working_memory(n_samples, n_features, n_folds=1)
+
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         features, candidates = X.take(), self._candidates(*X.shape)
         forest = RandomForest(random_state=self.random_state)

@@ -11,6 +11,7 @@ class GenomeWide(Selector):
     """Keep every feature, in the order given: Koras et al.'s GW."""
 
     ordered = False
+    blockwise = True
     spare_types = ("mutation", "copy_number", "tissue")
 
     def __init__(self, k: Count | None = None) -> None:

@@ -23,6 +23,7 @@ class DriverGenes(Selector):
 
     needs = Needs(inputs=("drivers",))
     supplied = ("drivers",)
+    blockwise = True
 
     def __init__(self, k: Count | None = None, drivers: Any = ()) -> None:
         self.k = k

@@ -34,7 +34,7 @@ class _SharedSpace(LineSpace):
         super().__init__(X)
         self.fitting = X
         self.scores = super().transform(Submatrix(X.matrix, np.arange(len(X.matrix)), X.columns))
-        self.n_bytes = self.scores.nbytes + self.pca.weights_.nbytes
+        self.n_bytes = self.scores.nbytes + self.pca.scores_.nbytes
 
     def covers(self, X: Submatrix) -> bool:
         return X.matrix is self.fitting.matrix and X.columns is self.fitting.columns

@@ -34,6 +34,7 @@ class MRMR(Selector):
     """
 
     needs = Needs(response=True)
+    blockwise = True
 
     def __init__(
         self,
@@ -49,6 +50,11 @@ class MRMR(Selector):
 
     def depth(self, n_samples: int, n_features: int) -> int:
         return min(self.candidates, n_features)
+
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        # Two copies of a bit for each bin.
+        bits = self.bins * (n_samples + 63) * n_features // 4
+        return super().working_memory(n_samples, n_features) + bits
 
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         n_samples = len(y)

@@ -82,6 +82,11 @@ class PASL(Reducer):
     def depth(self, n_samples: int, n_features: int) -> int:
         return self.atoms
 
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        # The sets' genes as a residual and its two snapshots, and then the atoms' Gram matrix.
+        n_genes = len(set[int]().union(*(self.gene_sets or {}).values()))
+        return 30 * n_samples * n_genes + 64 * self.atoms**2
+
     def _fit(self, X: Submatrix, y: Floats) -> int:
         gene_sets = _usable(self.gene_sets or {})
         if not gene_sets:

@@ -10,6 +10,8 @@ from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 class RandomFeatures(Selector):
     """Keep `k` features drawn without replacement. A sweep averages over `draws` such sets."""
 
+    blockwise = True
+
     def __init__(self, k: Count | None = None, draws: Count = 10, random_state: Seed = 0) -> None:
         self.k = k
         self.draws = draws

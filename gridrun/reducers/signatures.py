@@ -68,6 +68,10 @@ class TargetsSignatures(FromTargets):
     def depth(self, n_samples: int, n_features: int) -> int:
         return len(self.columns) + len(self.signatures or ())
 
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        output = 24 * n_samples * self.depth(n_samples, n_features)
+        return super().working_memory(n_samples, n_features) + output
+
     def feature_types_out(self, input_types: Sequence[str]) -> list[str]:
         types = [input_types[column] for column in self.columns_] + ["signature"] * len(self.kept_)
         return types[: self.n_features_out_]

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from gridrun.learners.elastic_net_path import TOLERANCE, elastic_net_path, standardise
+from gridrun.learners.elastic_net_path import TOLERANCE, elastic_net_path, gram_memory, standardise
 from gridrun.options import Count, Positive, Seed, Share
 from gridrun.reducers.base import Cut, Needs, Selector
 from gridrun.reducers.correlation import descending_then_by_correlation
@@ -67,6 +67,10 @@ class StabilitySelection(Selector):
         # The highest first, so that of equally good sets the smallest wins.
         cutoffs = np.unique(self.cutoffs)[::-1].tolist()
         return [({"cutoff": cutoff}, int((self.stability_ > cutoff).sum())) for cutoff in cutoffs]
+
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        # The data, two copies of a half, and a working set's Gram matrices.
+        return 18 * n_samples * n_features + gram_memory(n_samples // 2, n_features)
 
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         features, alphas = X.take(), np.unique(self.alphas).tolist()

@@ -11,6 +11,8 @@ Indices = NDArray[np.intp]
 
 # Wide enough for BLAS to run at full speed, narrow enough to stay in the cache.
 BLOCK_WIDTH = 256
+# The most cells that are picked by an index as large as the result.
+MAX_PICKED = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,9 @@ class Submatrix:
         if len(columns) and (np.diff(columns) == 1).all():
             # A slice copies whole runs, several times faster than picking cell by cell.
             return np.ascontiguousarray(self.matrix[self.rows, columns[0] : columns[-1] + 1])
+        if self.matrix.flags.c_contiguous and len(self.rows) * len(columns) <= MAX_PICKED:
+            # Each cell may miss the cache, so those of other rows are not read.
+            return self.matrix.take(np.add.outer(self.rows * self.matrix.shape[1], columns))
         return self.matrix.take(columns, axis=1)[self.rows]
 
     def blocks(self, width: int = BLOCK_WIDTH) -> Iterator[tuple[slice, Floats]]:

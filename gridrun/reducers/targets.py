@@ -19,6 +19,7 @@ class FromTargets(Reducer):
 
     types = ("expression", "mutation", "copy_number", "tissue")
     ordered = False
+    blockwise = True
     supplied: ClassVar[tuple[str, ...]] = ("columns",)
     # The genes that share a pathway with a target count too.
     widened: ClassVar[bool] = False

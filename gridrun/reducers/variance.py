@@ -10,6 +10,8 @@ from gridrun.reducers.submatrix import Floats, Indices, Submatrix
 class TopVariance(Selector):
     """Keep the `k` features that vary most across the fitting lines."""
 
+    blockwise = True
+
     def __init__(self, k: Count | None = None) -> None:
         self.k = k
 

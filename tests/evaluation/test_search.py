@@ -38,6 +38,13 @@ def test_a_space_within_the_budget_is_searched_whole(method):
     assert [c.params["a"] for c in search(method, {"a": (1, 5, 7)})] == [1, 5, 7]
 
 
+@pytest.mark.parametrize("method", ["tpe", "random", "grid"])
+def test_a_lone_candidate_goes_straight_to_the_last_stage(method):
+    scorer = Bowl(stages=3)
+    [only] = search(method, {"a": Range(5, 5, integer=True)}, scorer)
+    assert (only.scores["mse"], only.pruned, scorer.asked) == ([2], False, [(5, 2)])
+
+
 def test_random_search_draws_without_replacement():
     found = search("random", {"a": tuple(range(13))})
     assert len({candidate.params["a"] for candidate in found}) == 12

@@ -101,6 +101,15 @@ def test_batched_networks_match_single_ones(k, recipe):
         assert together.seconds > 0
 
 
+def test_wide_networks_trained_a_few_at_a_time_give_the_same_predictions(monkeypatch):
+    scorer = NeuralNet(batch_size=32).scorer(uneven_folds(7))
+    together = scorer.predict(GRID, stage=0)
+    monkeypatch.setattr("gridrun.learners.network_batch.MAX_STEP_INPUTS", 32 * 7)
+
+    for expected, apart in zip(together, scorer.predict(GRID, stage=0), strict=True):
+        assert_allclose(apart.predictions, expected.predictions, atol=1e-4)
+
+
 def test_any_option_can_differ_between_candidates():
     model, folds = NeuralNet(max_epochs=6), uneven_folds(3)
     candidates = [{}, {"standardise": False}, {"penalty": 1.0}, {"validation_fraction": 0.3}]

@@ -55,10 +55,18 @@ def test_pca_matches_scikit_learn_on_held_out_lines(shape):
     assert_allclose(ours * np.sign(ours[0] * expected[0]), expected, atol=1e-8)
 
 
-def test_pca_scores_do_not_depend_on_where_the_rows_are_stored():
-    X, _ = panel()
-    pca = ScaledPCA(9).fit(Submatrix(X, np.arange(5, 35), np.arange(600)))
+@pytest.mark.parametrize("n_genes", [12, 600])
+def test_pca_scores_do_not_depend_on_where_the_rows_are_stored(n_genes):
+    X, _ = panel(n_genes=n_genes)
+    pca = ScaledPCA(9).fit(Submatrix(X, np.arange(5, 35), np.arange(n_genes)))
     assert_allclose(pca.transform(X), pca.transform(X.copy()), atol=1e-10)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_submatrix_takes_scattered_cells_in_either_layout(order):
+    X = np.array(panel()[0], order=order)
+    rows, columns = np.array([7, 2, 30]), np.array([500, 3, 41, 40])
+    assert_array_equal(Submatrix(X, rows, columns).take(), X[rows][:, columns])
 
 
 def test_random_draws_follow_the_seed():
