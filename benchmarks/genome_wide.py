@@ -1,6 +1,6 @@
 """Koras et al.'s genome-wide work against scikit-learn, on one core and simulated data.
 
-    python -m benchmarks.genome_wide [search] [stability] [forest]
+    python -m benchmarks.genome_wide [search] [forest]
 
 gridrun does each job whole. Where scikit-learn would take minutes, a stated sample of its fits is
 timed and scaled. Both solvers are held to scikit-learn's default tolerance: a duality gap of 1e-4
@@ -30,13 +30,11 @@ from gridrun.learners.elastic_net import ElasticNet
 from gridrun.learners.elastic_net_path import PathSolver, standardise
 from gridrun.learners.random_forest import RandomForest
 from gridrun.learners.space import Space
-from gridrun.reducers.stability import SMALLEST_COEFFICIENT, StabilitySelection, draw_halves
 
 N_LINES, N_GENES = 600, 17_737
 L1_RATIOS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
 PENALTIES = (0.001, 0.01, 0.1, 1, 5, 10, 30, 50, 100, 300)
 DRAWS, FOLDS = 30, 3
-LASSO_ALPHAS, HALVES, PEER_HALVES = (0.0001, 0.001, 0.01), 100, 5
 TREES, PEER_TREES = 100, {"sqrt": 100, "all": 3}
 # Tighter than gridrun's default, which leaves gaps just above scikit-learn's limit.
 TOL = 1e-5
@@ -73,25 +71,6 @@ def search(X: Floats, y: Floats) -> None:
         f"  gridrun scored {len(errors)} settings to scikit-learn's {DRAWS}; worst gap {gap:.1e}; "
         f"its {ridge.sum()} ridge draws took {times[ridge].sum() / times.sum():.0%} of its time"
     )
-
-
-def stability(X: Floats, y: Floats) -> None:
-    halves = draw_halves(len(y), HALVES, seed=0)[:PEER_HALVES]
-    chosen = np.zeros((len(LASSO_ALPHAS), X.shape[1]))
-
-    def peer() -> None:
-        for rows in halves:
-            Z = StandardScaler().fit_transform(X[rows])
-            for counts, alpha in zip(chosen, LASSO_ALPHAS, strict=True):
-                coef = linear_model.Lasso(alpha).fit(Z, y[rows]).coef_
-                counts += np.abs(coef) >= SMALLEST_COEFFICIENT
-
-    ours = StabilitySelection(halves=HALVES, alphas=LASSO_ALPHAS, tol=TOL, random_state=0)
-    seconds, peer_seconds = cpu_seconds(lambda: ours.fit(X, y)), cpu_seconds(peer)
-    sample = f"{PEER_HALVES} of {HALVES} halves"
-    report("stability selection", seconds, peer_seconds * HALVES / PEER_HALVES, sample)
-    gap = max(worst_gap(X[rows], y[rows], (1,), LASSO_ALPHAS) for rows in halves)
-    print(f"  worst gap {gap:.1e}")
 
 
 def forest(X: Floats, y: Floats) -> None:
@@ -132,7 +111,7 @@ def report(job: str, seconds: float, peer_seconds: float, sample: str) -> None:
 
 def main() -> None:
     jobs: dict[str, Callable[[Floats, Floats], None]] = {
-        job.__name__: job for job in (search, stability, forest)
+        job.__name__: job for job in (search, forest)
     }
     if unknown := set(sys.argv[1:]) - set(jobs):
         sys.exit(f"Unknown job {unknown.pop()}. Choose from {', '.join(jobs)}.")

@@ -1,7 +1,10 @@
 # CPU seconds of glmnet, ranger and gbm for each row of fits.csv, prediction included.
-# TABLE.x, TABLE.y and TABLE.held hold a fold's arrays as doubles, row after row.
+# TABLE.x, TABLE.y and TABLE.held hold a fold's arrays as doubles, row after row, and
+# TABLE.lambda holds glmnet's path.
 suppressMessages({library(data.table); library(glmnet); library(ranger); library(gbm)})
 TIMED_TREES <- 20
+# gbm warns of each constant column.
+options(warn = -1)
 
 seconds <- function(work) {
   started <- proc.time()
@@ -19,14 +22,13 @@ read_fold <- function(table) {
   names <- paste0("x", seq_len(length(x) / length(y)))
   as_rows <- function(values) matrix(values, ncol = length(names), byrow = TRUE,
                                      dimnames = list(NULL, names))
-  list(x = as_rows(x), y = y, held = as_rows(read("held")))
+  list(x = as_rows(x), y = y, held = as_rows(read("held")), lambda = read("lambda"))
 }
 
 # Each takes the one hyperparameter that a fit cannot share, and covers all values of the other.
 peers <- list(
   elastic_net = function(fold, alpha) {
-    lambda <- 10^seq(2, -2, length.out = 20)
-    seconds(predict(glmnet(fold$x, fold$y, alpha = alpha, lambda = lambda), fold$held))
+    seconds(predict(glmnet(fold$x, fold$y, alpha = alpha, lambda = fold$lambda), fold$held))
   },
   boosting = function(fold, splits) {
     held <- as.data.frame(fold$held)
@@ -47,7 +49,7 @@ peers <- list(
 
 set.seed(0)
 toy <- matrix(rnorm(200), 100, dimnames = list(NULL, c("a", "b")))
-for (peer in rep(peers, 3)) peer(list(x = toy, y = rnorm(100), held = toy), 1)
+for (peer in rep(peers, 3)) peer(list(x = toy, y = rnorm(100), held = toy, lambda = 2:1), 1)
 
 fits <- fread("fits.csv")
 timed <- fits[, {

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.common import ONE_THREAD, cpu_seconds
@@ -26,13 +27,14 @@ R_SEARCHES = {"elastic_net": "alpha", "random_forest": "mtry", "boosting": "spli
 
 @dataclass(frozen=True)
 class Work:
-    """A trial's grid, one of its `n_folds` folds, and any winner to refit with its data."""
+    """A trial's grid, a fold whose fits count `times` times, and any winner to refit."""
 
     learner: str
     candidates: list[Params]
-    n_folds: int
+    times: float
     fold: Fold
     refit: tuple[Params, Fold] | None = None
+    penalties: Sequence[float] = tuple(np.geomspace(0.01, 100, 20))
 
 
 def peer_seconds(trials: Sequence[Work]) -> list[float]:
@@ -47,20 +49,22 @@ def peer_seconds(trials: Sequence[Work]) -> list[float]:
 def _torch_seconds(work: Work) -> float:
     """The first candidate stands for all."""
     seconds = cpu_seconds(lambda: plain_network(NeuralNet(**work.candidates[0]), work.fold))
-    return seconds * (len(work.candidates) * work.n_folds + bool(work.refit))
+    return seconds * (len(work.candidates) * work.times + bool(work.refit))
 
 
 def _r_seconds(trials: dict[int, Work]) -> dict[int, float]:
+    if not trials:
+        return {}
     with tempfile.TemporaryDirectory() as name:
         folder, fits = Path(name), []
         for cell, work in trials.items():
             if work.learner == "elastic_net" and work.fold.X_fit.shape[1] == 1:
                 continue  # glmnet refuses one feature, so the trial is free.
-            parts = [(f"fold{cell}", work.candidates, work.fold, work.n_folds)]
+            parts = [(f"fold{cell}", work.candidates, work.fold, work.times)]
             if work.refit:
                 parts.append((f"refit{cell}", [work.refit[0]], work.refit[1], 1))
             for table, candidates, fold, times in parts:
-                _write(folder, table, fold)
+                _write(folder, table, fold, work.penalties)
                 values = [candidate[R_SEARCHES[work.learner]] for candidate in candidates]
                 fits += [(cell, work.learner, table, value, times) for value in values]
         columns = ["cell", "learner", "table", "value", "times"]
@@ -70,6 +74,8 @@ def _r_seconds(trials: dict[int, Work]) -> dict[int, float]:
         return pd.read_csv(folder / "result.csv").groupby("cell").seconds.sum().to_dict()
 
 
-def _write(folder: Path, table: str, fold: Fold) -> None:
-    for name, values in (("x", fold.X_fit), ("y", fold.y_fit), ("held", fold.X_held)):
+def _write(folder: Path, table: str, fold: Fold, penalties: Sequence[float]) -> None:
+    falling = np.sort(penalties)[::-1]
+    arrays = {"x": fold.X_fit, "y": fold.y_fit, "held": fold.X_held, "lambda": falling}
+    for name, values in arrays.items():
         values.tofile(folder / f"{table}.{name}")
