@@ -60,11 +60,12 @@ class Run:
     """
 
     def __init__(self, folder: str | Location | Results) -> None:
-        self.folder = (folder if isinstance(folder, Results) else Results(folder)).folder
+        results = folder if isinstance(folder, Results) else Results(folder)
+        self.folder = results.folder
         running = has_writer(self.folder)
         counts, tables = run_sql(self.folder, STATUS, _read_at_once)
         # After the tables, so that it knows every label in them.
-        self.manifest = Results(self.folder).manifest
+        self.manifest = results.manifest
         self.status = Status(*counts, running=running)  # type: ignore[misc]
         self.failures, self.drugs = tables["failures"], tables["drugs"]
         self.baselines = tables["baselines"]

@@ -5,10 +5,11 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from gridrun.analysis.run import Unsupported
+from gridrun.arrays import Floats
 
 ALPHA = 0.05
 RESAMPLES = 10_000
@@ -94,14 +95,14 @@ def signed_rank_p(differences: ArrayLike) -> float:
     return float(stats.wilcoxon(values[values != 0]).pvalue) if values.any() else 1.0
 
 
-def holm(p: ArrayLike) -> NDArray[np.float64]:
+def holm(p: ArrayLike) -> Floats:
     p = np.asarray(p, float)
     order = np.argsort(p)
     stepped = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
     return np.minimum(stepped, 1)[np.argsort(order)]
 
 
-def correlation_p(r: ArrayLike, n: ArrayLike) -> NDArray[np.float64]:
+def correlation_p(r: ArrayLike, n: ArrayLike) -> Floats:
     """Student's two-sided test of a Pearson correlation on `n` points; 1 where it is undefined."""
     r, freedom = np.asarray(r, float), np.asarray(n, float) - 2
     with np.errstate(divide="ignore", invalid="ignore"):

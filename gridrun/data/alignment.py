@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.data.formats import Input
 from gridrun.data.lines import Block, Lines, average_repeats
 from gridrun.errors import InputError, name_some
@@ -19,7 +19,7 @@ class Features:
     source: Input
     rows: dict[str, int]
     columns: dict[str, int]
-    values: NDArray[np.float64]
+    values: Floats
 
 
 def join(block: Block, lines: Lines, source: Input) -> Features:
@@ -70,7 +70,7 @@ def common_lines(lines: Lines, present: Sequence[tuple[Input, Set[str]]]) -> lis
 
 def stack(
     by_type: Mapping[str, Features], lines: Sequence[str]
-) -> tuple[list[str], list[str], NDArray[np.float64]]:
+) -> tuple[list[str], list[str], Floats]:
     """The names, types and values of all features that are complete on `lines`."""
     names: list[str] = []
     types: list[str] = []

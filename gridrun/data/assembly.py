@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.data import alignment, per_line, prior_knowledge
 from gridrun.data.expression import read_expression, read_gene_ids
 from gridrun.data.external import External, read_external
@@ -167,7 +167,7 @@ def _details(
 def _summarise(
     summary: Findings,
     names: Mapping[str, str],
-    responses: NDArray[np.float64],
+    responses: Floats,
     types: Sequence[str],
 ) -> None:
     features = ", ".join(f"{n:,} {kind.replace('_', ' ')}" for kind, n in Counter(types).items())

@@ -53,8 +53,9 @@ def read_expression(source: Input, lines: Lines, symbols: Mapping[str, str]) -> 
     release_parser_memory()
     names = [_unversioned(name) for name in block.names]
     blank = names.count("")
-    n_lines = len(set(next(iter(block.keys.values()))) - {""})
-    source.findings.say(f"found {count(len(names) - blank, 'gene')} and {count(n_lines, 'line')}")
+    source.findings.say(
+        f"found {count(len(names) - blank, 'gene')} and {count(block.n_lines, 'line')}"
+    )
     if blank:
         source.findings.say(f"dropped {count(blank, 'gene')} with no symbol")
     block.names = [symbols.get(name, name) for name in names]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.data.findings import Findings
 from gridrun.data.formats import Input
 from gridrun.data.ids import normalise_id
@@ -43,7 +43,12 @@ class Block:
 
     keys: dict[str, list[str]]
     names: list[str]
-    values: NDArray[np.float64]
+    values: Floats
+
+    @property
+    def n_lines(self) -> int:
+        """Distinct ids, of the first kind."""
+        return len(set(next(iter(self.keys.values()))) - {""})
 
 
 @dataclass
@@ -191,7 +196,7 @@ def line_ids(labels: Sequence[str]) -> list[str]:
 
 
 def average_repeats(
-    values: NDArray[np.float64], labels: Sequence[str], noun: str, findings: Findings
+    values: Floats, labels: Sequence[str], noun: str, findings: Findings
 ) -> dict[str, int]:
     """Put the mean of the rows of each label into the first of them, and return where that is."""
     groups: dict[str, list[int]] = {}

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from gridrun.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,10 @@ class Panel:
     cell_lines: list[str]
     features: list[str]
     feature_types: list[str]
-    matrix: NDArray[np.float64]
+    matrix: Floats
     drug_ids: list[str]
     drug_names: list[str]
-    responses: NDArray[np.float64]
+    responses: Floats
     measure: str
     line_details: Mapping[str, list[str | None]] = field(default_factory=dict)
     drug_details: Mapping[str, list[str | None]] = field(default_factory=dict)
@@ -63,7 +64,7 @@ class Panel:
     def drug_index(self) -> dict[str, int]:
         return {drug_id: index for index, drug_id in enumerate(self.drug_ids)}
 
-    def response(self, drug_id: str) -> NDArray[np.float64]:
+    def response(self, drug_id: str) -> Floats:
         return self.responses[self.drug_index[drug_id]]
 
     @cached_property
@@ -72,24 +73,24 @@ class Panel:
         return sorted({name for name in self.line_details.get("tissue", ()) if name})
 
     @cached_property
-    def tissue_codes(self) -> NDArray[np.intp]:
+    def tissue_codes(self) -> Indices:
         """Each line's place in `tissue_names`, or -1."""
         codes = {name: code for code, name in enumerate(self.tissue_names)}
         tissues = self.line_details.get("tissue", [None] * len(self.cell_lines))
         return np.array([codes.get(name or "", -1) for name in tissues], dtype=np.intp)
 
     @cached_property
-    def external_responses(self) -> dict[str, NDArray[np.float64]]:
+    def external_responses(self) -> dict[str, Floats]:
         """`external` as arrays, with NaN where it has no value."""
         return {drug: np.array(values, dtype=np.float64) for drug, values in self.external.items()}
 
-    def n_external(self, drug_id: str, lines: NDArray[np.intp]) -> int | None:
+    def n_external(self, drug_id: str, lines: Indices) -> int | None:
         """On how many of `lines` the second screen measured the drug; None without that screen."""
         if drug_id not in self.external:
             return 0 if self.external else None
         return int(np.isfinite(self.external_responses[drug_id][lines]).sum())
 
-    def columns(self, *types: str) -> NDArray[np.intp]:
+    def columns(self, *types: str) -> Indices:
         """Positions of the features of these types."""
         return np.flatnonzero([kind in types for kind in self.feature_types])
 
@@ -111,7 +112,7 @@ class Panel:
         return hashes | {key: _hash(content) for key, content in self.annotations.items()}
 
 
-def _hash(names: Any, values: NDArray[np.float64] | None = None) -> str:
+def _hash(names: Any, values: Floats | None = None) -> str:
     digest = hashlib.sha256(json.dumps(names, sort_keys=True).encode())
     for row in () if values is None else values:
         digest.update(row.tobytes())

@@ -38,9 +38,8 @@ def read_calls(source: Input, lines: Lines, kind: str) -> Block:
         block.names = [
             name and re.sub(r"(?i)([_ ]mut)?$", "", name) + "_mut" for name in block.names
         ]
-    n_lines = len(set(next(iter(block.keys.values()))) - {""})
     n_features = sum(map(bool, block.names))
-    source.findings.say(f"found {count(n_features, 'feature')} and {count(n_lines, 'line')}")
+    source.findings.say(f"found {count(n_features, 'feature')} and {count(block.n_lines, 'line')}")
     return block
 
 

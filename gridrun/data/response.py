@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.findings import Findings, count
 from gridrun.data.formats import Input
 from gridrun.data.ids import id_order, normalise_id
@@ -51,7 +51,7 @@ class Screen:
 
     lines: Lines
     drug_ids: list[str]
-    values: NDArray[np.float64]
+    values: Floats
     drug_facts: dict[str, dict[str, str]] = field(default_factory=dict)
     line_facts: dict[str, dict[str, str]] = field(default_factory=dict)
 
@@ -160,7 +160,7 @@ def _tissues(table: Table, source: Input, lines: list[str]) -> dict[str, str]:
     return tissues
 
 
-def _measure(table: Table, source: Input, headers: tuple[str, ...]) -> NDArray[np.float64]:
+def _measure(table: Table, source: Input, headers: tuple[str, ...]) -> Floats:
     prism_ic50 = table.find(["ic50"]) if table.find(["broad_id"]) is not None else None
     if "LN_IC50" in headers and prism_ic50 is not None and table.find(headers) is None:
         source.findings.say("took the natural logarithm of PRISM's ic50")
@@ -181,7 +181,7 @@ def _drug_names(table: Table, drugs: list[str], names: list[str]) -> dict[str, s
     return found
 
 
-def _note_range(table: Table, source: Input, values: NDArray[np.float64]) -> None:
+def _note_range(table: Table, source: Input, values: Floats) -> None:
     column = table.find(["MAX_CONC", "MAX_CONC_MICROMOLAR"])
     if column is None or source.spec.measure != "ln_ic50":
         return
@@ -253,10 +253,10 @@ def _refuse_repeats(table: Table, source: Input, labels: list[str]) -> None:
 
 def _gather(
     source: Input,
-    rows: NDArray[np.intp],
+    rows: Indices,
     keys: dict[str, list[str]],
     drugs: list[str],
-    values: NDArray[np.float64],
+    values: Floats,
 ) -> Screen:
     """The matrix of one value for each entry of `drugs` and of each list in `keys`."""
     lines = next(iter(keys.values()))
@@ -281,12 +281,12 @@ def _gather(
 
 
 def _means(
-    cells: NDArray[np.intp],
-    values: NDArray[np.float64],
+    cells: Indices,
+    values: Floats,
     drugs: list[str],
     lines: list[str],
     findings: Findings,
-) -> NDArray[np.float64]:
+) -> Floats:
     order = np.argsort(values)  # So that the order of rows cannot affect rounding.
     size, shape = len(drugs) * len(lines), (len(drugs), len(lines))
     times = np.bincount(cells, minlength=size).reshape(shape)

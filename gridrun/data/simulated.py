@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.errors import InputError
 
 N_MARKERS = 3
@@ -203,7 +204,7 @@ def _expression(
     n_genes: int,
     members: Sequence[NDArray[np.int64]],
     markers: NDArray[np.int64],
-) -> NDArray[np.float64]:
+) -> Floats:
     noise = rng.uniform(0.5, 0.9, n_genes)
     loading = rng.uniform(0.3, 0.6, n_genes)
     noise[markers], loading[markers] = 1.2, 0.8
@@ -214,9 +215,7 @@ def _expression(
     return expression
 
 
-def _responses(
-    rng: np.random.Generator, expression: NDArray[np.float64], markers: NDArray[np.int64]
-) -> NDArray[np.float64]:
+def _responses(rng: np.random.Generator, expression: Floats, markers: NDArray[np.int64]) -> Floats:
     n_drugs = len(markers)
     effect = (expression - expression.mean(axis=0))[:, markers] @ np.array([0.55, 0.45, 0.45])
     ln_ic50 = rng.uniform(0, 3, n_drugs) + rng.choice([-1, 1], n_drugs) * effect
@@ -226,7 +225,7 @@ def _responses(
     return np.where(missing, np.nan, ln_ic50)
 
 
-def _measured_again(ln_ic50: NDArray[np.float64], seed: int) -> NDArray[np.float64]:
+def _measured_again(ln_ic50: Floats, seed: int) -> Floats:
     rng = np.random.default_rng([seed, 2])
     again = 1 + 0.8 * ln_ic50 + 0.7 * rng.normal(size=ln_ic50.shape)
     return np.where(rng.random(again.shape) < MISSING_SHARE, np.nan, again).round(4)

@@ -10,8 +10,8 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from gridrun.arrays import Flags, Floats, Indices
 from gridrun.data.findings import Findings
 from gridrun.data.ids import normalise_id
 from gridrun.errors import InputError, name_some
@@ -41,7 +41,7 @@ class Table:
     path: Path
     header: list[str]
     columns: list[pa.ChunkedArray]
-    rows: NDArray[np.intp]
+    rows: Indices
     decimal_comma: bool | None = None
 
     @cached_property
@@ -90,7 +90,7 @@ class Table:
         columns = [self.columns[at] for at in positions]
         return Table(self.path, header, columns, self.rows, self.decimal_comma)
 
-    def keep(self, mask: NDArray[np.bool_]) -> "Table":
+    def keep(self, mask: Flags) -> "Table":
         """The rows where `mask` is true."""
         if mask.all():
             return self
@@ -110,14 +110,12 @@ class Table:
     def ids(self, column: int | None) -> list[str]:
         return self.text(column, normalise_id)
 
-    def numbers(self, column: int) -> NDArray[np.float64]:
+    def numbers(self, column: int) -> Floats:
         """The column's values, NaN where missing. Any text among them is refused."""
         values = self._cast(column)
         return self._parse(column, *self._tidy(column)) if values is None else values
 
-    def matrix(
-        self, columns: Iterable[int], findings: Findings
-    ) -> tuple[list[int], NDArray[np.float64]]:
+    def matrix(self, columns: Iterable[int], findings: Findings) -> tuple[list[int], Floats]:
         """Those of `columns` that hold numbers, and their values with one row for each."""
         columns = [at for at in columns if fold_header(self.header[at]) != "genetitle"]
         unnamed = [at + 1 for at in columns if self.is_unnamed(at)]
@@ -158,13 +156,13 @@ class Table:
                 "Remove it."
             ) from None
 
-    def _cast(self, column: int) -> NDArray[np.float64] | None:
+    def _cast(self, column: int) -> Floats | None:
         try:
             return self.columns[column].cast(pa.float64()).to_numpy()
         except pa.ArrowException:
             return None
 
-    def _tidy(self, column: int) -> tuple[pa.ChunkedArray, NDArray[np.bool_]]:
+    def _tidy(self, column: int) -> tuple[pa.ChunkedArray, Flags]:
         """The cells with the usual spellings mended, and which of them are still no number."""
         cells = pc.utf8_lower(pc.utf8_trim_whitespace(self._strings(column)))
         cells = pc.if_else(pc.is_in(cells, pa.array(sorted(MISSING))), None, cells)
@@ -173,9 +171,7 @@ class Table:
         is_number = pc.match_substring_regex(cells, f"{_NUMBER}|{_GROUPED}")
         return cells, ~is_number.fill_null(True).to_numpy()
 
-    def _parse(
-        self, column: int, cells: pa.ChunkedArray, is_text: NDArray[np.bool_]
-    ) -> NDArray[np.float64]:
+    def _parse(self, column: int, cells: pa.ChunkedArray, is_text: Flags) -> Floats:
         self._refuse(column, is_text, "is not a number. Write a bare number, or leave it empty")
         has_comma = _matches(cells, ",")
         if has_comma.any():
@@ -201,12 +197,12 @@ class Table:
             if cells.type == pa.string()
         )
 
-    def _refuse(self, column: int, wrong: NDArray[np.bool_], problem: str) -> None:
+    def _refuse(self, column: int, wrong: Flags, problem: str) -> None:
         if wrong.any():
             row = int(wrong.argmax())
             cell = str(self.columns[column][row])
             raise InputError(f"{self.place(row, column)}: {cell[:60]!r} {problem}.")
 
 
-def _matches(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
+def _matches(cells: pa.ChunkedArray, pattern: str) -> Flags:
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()

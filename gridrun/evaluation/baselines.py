@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.panel import Panel
 from gridrun.evaluation.metrics import CONSTANT_TOLERANCE, correlations, is_constant
 from gridrun.evaluation.screen import DrugScreen
 from gridrun.evaluation.splits import TEST
-from gridrun.learners.base import Floats
-from gridrun.reducers.submatrix import Indices
 
 YARDSTICKS = ("general_sensitivity", "screen_agreement")
 

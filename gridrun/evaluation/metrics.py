@@ -4,14 +4,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Flags, Floats, Indices
 from gridrun.data.panel import Panel
 from gridrun.evaluation.search import Scores
-from gridrun.learners.base import Floats, HeldOut
-from gridrun.reducers.submatrix import Indices
-
-Flags = NDArray[np.bool_]
+from gridrun.learners.base import HeldOut
 
 # Values whose range is below this share of their size differ only by rounding.
 CONSTANT_TOLERANCE = 1e-10

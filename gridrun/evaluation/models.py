@@ -7,14 +7,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Flags, Floats
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.reduction import FeatureSet
 from gridrun.evaluation.sharing import Fit, LocalFits, Recipes, SharedFits
 from gridrun.evaluation.splits import TEST
 from gridrun.evaluation.study import Study, accepted
-from gridrun.learners.base import Floats, Fold, HeldOut, Learner, Scorer
+from gridrun.learners.base import Fold, HeldOut, Learner, Scorer
 from gridrun.learners.space import Params
 
 
@@ -85,7 +85,7 @@ class _SharingModels(OwnModels):
         fits = self.shared.get(self.group, recipes)
         return [fits[name] for name in recipes]
 
-    def _measured(self, held: int) -> NDArray[np.bool_]:
+    def _measured(self, held: int) -> Flags:
         """Which of a round's held-out lines the drug has."""
         return ~np.isnan(self.screen.y[self.split.held(held)])
 

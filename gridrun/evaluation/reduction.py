@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.panel import Panel
 from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import TrialKey
@@ -15,7 +16,7 @@ from gridrun.evaluation.sharing import Fit, Recipes, SharedFits
 from gridrun.evaluation.splits import TEST, Split
 from gridrun.evaluation.study import Study, check_depth
 from gridrun.reducers.base import Cut, Selector
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from gridrun.arrays import Floats
 from gridrun.errors import CannotExist
 from gridrun.evaluation.metrics import CrossValidation, is_constant
 from gridrun.evaluation.splits import TEST, Split
 from gridrun.evaluation.threshold import sensitivity_threshold
-from gridrun.learners.base import Floats
 
 # The published bandwidth is for ln IC50. Any other measure gets about the same share of its spread.
 LN_IC50_BANDWIDTH = 0.5

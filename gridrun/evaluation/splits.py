@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrun.arrays import Flags, Indices
 from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import derive_seed
 
@@ -36,13 +37,13 @@ class Split:
         """The folds, then the final fit."""
         return [*range(1, self.n_folds + 1), TEST]
 
-    def fitting(self, held_out: int) -> NDArray[np.intp]:
+    def fitting(self, held_out: int) -> Indices:
         return np.flatnonzero((self.parts > TEST) & (self.parts != held_out))
 
-    def held(self, held_out: int) -> NDArray[np.intp]:
+    def held(self, held_out: int) -> Indices:
         return np.flatnonzero(self.parts == held_out)
 
-    def within(self, kept: NDArray[np.bool_]) -> "Split":
+    def within(self, kept: Flags) -> "Split":
         return Split(np.where(kept, self.parts, UNUSED).astype(np.int16), self.n_folds)
 
     def check_usable(self) -> None:
@@ -76,9 +77,9 @@ class Splitter:
     seed: int = 0
     per_drug: bool = False
     given: Sequence[int] | None = None
-    tissues: NDArray[np.intp] | None = None
+    tissues: Indices | None = None
 
-    def split(self, repeat: int, drug_id: str, measured: NDArray[np.bool_]) -> Split:
+    def split(self, repeat: int, drug_id: str, measured: Flags) -> Split:
         """The split that a drug's trials use. A shared one covers its unmeasured lines too.
 
         Raises `CannotExist` when a drug's own split lacks tissues.
@@ -98,7 +99,7 @@ class Splitter:
         parts[shuffled[n_test:]] = np.arange(len(lines) - n_test) % self.folds + 1
         return Split(parts, self.folds)
 
-    def _by_tissue(self, tissues: NDArray[np.intp], repeat: int, drug_id: str | None) -> Split:
+    def _by_tissue(self, tissues: Indices, repeat: int, drug_id: str | None) -> Split:
         """Deal the tissues into as many test sets as fit, which consecutive repeats take in turn.
 
         So no tissue is tested twice before that deal is used up, and the next is drawn anew.

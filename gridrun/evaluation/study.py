@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridrun.arrays import Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.data.panel import Panel
 from gridrun.errors import CannotExist
@@ -20,7 +21,6 @@ from gridrun.learners.space import Problem, Space
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
 from gridrun.reducers.gene_list import GeneList
-from gridrun.reducers.submatrix import Indices
 
 RECENT_SCREENS = 8
 

@@ -1,10 +1,10 @@
 """The response below which a line counts as sensitive to a drug."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-Floats = NDArray[np.float64]
+from gridrun.arrays import Floats
 
 POINTS_PER_BANDWIDTH = 50
 # Beyond this many bandwidths a Gaussian kernel is below rounding error.

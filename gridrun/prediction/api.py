@@ -9,13 +9,13 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from gridrun.arrays import Floats
 from gridrun.data.findings import count
 from gridrun.data.panel import Panel
 from gridrun.data.spec import DataSpec
 from gridrun.errors import CannotExist, InputError, name_some, suggest, user_path
 from gridrun.experiment import Experiment, parse_experiment
 from gridrun.experiment.methods import FEATURE_KEYS
-from gridrun.learners.base import Floats
 from gridrun.prediction.gaps import IfMissing, find_gaps, judge_gaps
 from gridrun.prediction.refit import Refit, refit_all
 from gridrun.prediction.samples import read_samples

@@ -10,12 +10,11 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gridrun.arrays import Flags, Floats, Indices
 from gridrun.data.findings import count
 from gridrun.data.panel import Panel
 from gridrun.errors import InputError, name_some
-from gridrun.learners.base import Floats
 from gridrun.prediction.refit import Refit
 from gridrun.prediction.samples import Samples
 
@@ -34,15 +33,15 @@ class Gaps:
     """`missing` has shape (n_samples, n_features), and `known` (n_lines, n_features)."""
 
     known: Floats
-    missing: NDArray[np.bool_]
+    missing: Flags
 
     @property
-    def absent(self) -> NDArray[np.intp]:
+    def absent(self) -> Indices:
         """The features that no sample has."""
         return np.flatnonzero(self.missing.all(axis=0))
 
     @cached_property
-    def _patterns(self) -> tuple[list[NDArray[np.bool_]], NDArray[np.intp]]:
+    def _patterns(self) -> tuple[list[Flags], Indices]:
         """The distinct sets of gaps, the empty one first, and which of them each sample has."""
         nothing = np.zeros(self.missing.shape[1], dtype=bool)
         distinct = {row.tobytes(): row for row in (nothing, *self.missing)}

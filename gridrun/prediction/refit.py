@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.panel import Panel
 from gridrun.errors import CannotExist
 from gridrun.evaluation.keys import derive_seed
@@ -22,9 +23,7 @@ from gridrun.evaluation.search import Search
 from gridrun.evaluation.sharing import Fit, Group, Recipes, SharedFits
 from gridrun.evaluation.splits import MIN_TEST_LINES, TEST, Splitter
 from gridrun.evaluation.study import Study
-from gridrun.learners.base import Floats
 from gridrun.prediction.settings import Setting
-from gridrun.reducers.submatrix import Indices
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data import alignment, per_line
 from gridrun.data.expression import gene_headers, read_expression, read_gene_ids
 from gridrun.data.findings import Findings, count
@@ -18,7 +19,6 @@ from gridrun.data.spec import DataSpec
 from gridrun.data.table import Table
 from gridrun.errors import InputError, name_some, no_such_path
 from gridrun.experiment.methods import FEATURE_KEYS
-from gridrun.reducers.submatrix import Floats, Indices
 
 # A table's genes are in its header or in one of its first columns.
 LABEL_COLUMNS = 4

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.stats import rankdata
 
+from gridrun.arrays import Flags, Floats
 from gridrun.data.findings import count
 from gridrun.errors import InputError, name_some
-from gridrun.learners.base import Floats
 
 Harmonise = Literal["sample", "cohort", "off"]
 
@@ -249,7 +248,7 @@ def _tolerance(usual: Floats, least: float) -> float:
     return float(max(MAX_DEVIATIONS * usual.std(), 1.5 * furthest, least))
 
 
-def _which(ids: Sequence[str], chosen: NDArray[np.bool_]) -> str:
+def _which(ids: Sequence[str], chosen: Flags) -> str:
     names = np.array(ids)[chosen]
     return f"{len(names):,} of {count(len(ids), 'sample')} ({name_some(names, 3)})"
 
