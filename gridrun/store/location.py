@@ -1,5 +1,6 @@
 """Where a run folder is: on a mounted disk, or on S3."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,13 +16,21 @@ from gridrun.errors import InputError, user_path
 # With one slash too, which is what pathlib makes of a URL.
 S3_URL = re.compile(r"(?is)s3:/+(.*)")
 BUCKET = re.compile(r"[a-z0-9][\w.-]+")
+# How long a request may make no progress. By default, one that S3 leaves unanswered never ends.
+SILENCE_SECONDS = 10.0
 
 
 @cache
 def _filesystem(bucket: str) -> fs.FileSystem:
-    # Unlike the constructor, this finds the bucket's region and reads AWS_ENDPOINT_URL.
-    # A delayed open writes a small file in one request instead of three.
-    return fs.FileSystem.from_uri(f"s3://{bucket}?allow_delayed_open=true")[0]
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or None
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=None if endpoint else fs.resolve_s3_region(bucket),
+        connect_timeout=SILENCE_SECONDS,
+        request_timeout=SILENCE_SECONDS,
+        # A small file is then written in one request instead of three.
+        allow_delayed_open=True,
+    )
 
 
 @dataclass(frozen=True, order=True)

@@ -1,6 +1,7 @@
 """Run folders on S3, against moto's server on loopback."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,9 +17,12 @@ from typer.testing import CliRunner
 import gridrun
 from gridrun.cli import app
 from gridrun.errors import InputError, SweepError
-from gridrun.store import lease
+from gridrun.evaluation.keys import TrialKey
+from gridrun.store import lease, location, parts
 from gridrun.store.location import locate
 from gridrun.store.lock import has_writer, sole_writer
+from gridrun.store.tables import RAISED
+from gridrun.store.writer import Writer
 from tests.cluster.namespaces import run_isolated, seldom
 from tests.support import (
     GRID,
@@ -44,7 +48,7 @@ def start_s3():
         AWS_DEFAULT_REGION="us-east-1",
     )
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(PORT)]
-    subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def listening():
         with socket.socket() as probe:
@@ -52,6 +56,7 @@ def start_s3():
 
     wait_until(listening)
     boto3.client("s3").create_bucket(Bucket="results")
+    return server
 
 
 def shorten_leases():
@@ -144,6 +149,29 @@ def contend():
 @pytest.mark.slow
 def test_one_writer_at_a_time_and_only_in_a_folder_of_its_own():
     run_isolated(contend)
+
+
+def outlast_silence():
+    server, said = start_s3(), []
+    location.SILENCE_SECONDS = 1
+    key = TrialKey("1", "pca", 2, "ridge", 0)
+    with sole_writer(locate(URL)) as confirm:
+        writer = Writer(locate(URL), confirm, said.append)
+        server.send_signal(signal.SIGSTOP)
+        writer.add_failure(key.columns(), RAISED, "kept")
+        wait_until(lambda: writer.flush_if_due() or said, seconds=60)
+        server.send_signal(signal.SIGCONT)
+        writer.finish()
+    [part] = parts.committed(locate(URL))
+    return said, part.read("failures")["message"].to_pylist()
+
+
+@pytest.mark.slow
+def test_a_server_that_stops_answering_is_noticed_and_no_row_is_lost():
+    said, rows = run_isolated(outlast_silence)
+    assert said[0].startswith(f"Cannot save to {URL}")
+    assert "works again" in said[-1]
+    assert rows == ["kept"]
 
 
 @pytest.mark.parametrize(
