@@ -1,6 +1,7 @@
 # A Ray cluster for gridrun on machines of your own. docs/clusters.md says what they need.
 # Copy it to lab.yaml, replace each EDIT-ME, and run from the checkout's root:
 #
+#   export RAY_TMPDIR=~/.ray
 #   ray up --disable-usage-stats lab.yaml
 #   gridrun submit EXP.yaml --cluster lab.yaml
 #   ray down lab.yaml

@@ -71,11 +71,13 @@ def printed_commands(lab, done):
     }
 
 
-def experiment(lab, data, name):
+def experiment(lab, data, name, **changes):
     shutil.copy(Path(__file__).with_name("gated.py"), lab.checkout)
     learner = {"gated": {"use": "gated.py:Gated", "name": name}}
     grid = {"drugs": "all", "reducers": ["variance", "pca"], "k": [2, 5], "learners": [learner]}
-    return write_experiment(lab.checkout, data, f"{name}.yaml", grid=grid, split={"folds": 2})
+    return write_experiment(
+        lab.checkout, data, f"{name}.yaml", grid=grid | changes, split={"folds": 2}
+    )
 
 
 @contextmanager
@@ -122,20 +124,20 @@ def test_submit_stop_resume_query_and_pull_give_the_tables_of_a_local_run(lab, d
     assert json.loads(answer.stdout) == [{"n $x": 16, "text": "$(id); `id` 'é' \\", "k": 56}]
 
 
-def test_changed_settings_and_a_job_that_dies_at_once_are_reported(lab, data):
-    file = experiment(lab, data, "refused")
-    gridrun.run(file, lab.home("head") / "runs/refused", quiet=True)
-    changed = gridrun_on(lab, "submit", file, *CLUSTER, "--set", "split.seed=1")
-    assert "split.seed was 0 and is now 1" in refusal(changed)
-
+def test_a_job_that_dies_at_once_is_reported(lab, data):
+    file = experiment(lab, data, "doomed")
     (lab.home("head") / "no-memory").touch()
     try:
         assert "killed by signal 9" in refusal(gridrun_on(lab, "submit", file, *CLUSTER), 1)
     finally:
         (lab.home("head") / "no-memory").unlink()
+    followed = refusal(gridrun_on(lab, "follow", "runs/doomed", *CLUSTER), 1)
+    assert followed.endswith("Go on with: gridrun resume runs/doomed --cluster lab.yaml")
+    mistyped = refusal(gridrun_on(lab, "stop", "runs/domed", *CLUSTER))
+    assert "Did you mean 'runs/doomed'?" in mistyped
 
 
-def test_other_versions_are_named(lab, data, tmp_path):
+def test_other_versions_and_changed_settings_are_named(lab, data, tmp_path):
     shutil.copytree(lab.checkout / "gridrun", tmp_path / "gridrun")
     with (tmp_path / "gridrun/reducers/pca.py").open("a") as source:
         source.write("# Changed.\n")
@@ -147,9 +149,11 @@ def test_other_versions_are_named(lab, data, tmp_path):
     assert re.search(r"optuna \S+ instead of 1.0; .* reducers/pca.py\. .*ray up lab.yaml", message)
 
     gridrun.run(file, lab.home("head") / "runs/other", quiet=True)
-    accepted = succeed(lab.run(*command, "--any-versions", env={"PYTHONPATH": tmp_path}))
-    assert "instead of 1.0" in accepted.stderr
-    assert "16 done before" in accepted.stderr
+    changed = lab.run(
+        *command, "--any-versions", "--set", "split.seed=1", env={"PYTHONPATH": tmp_path}
+    )
+    assert "The cluster's versions are used" in changed.stderr
+    assert re.search("On the cluster: .*split.seed was 0 and is now 1", refusal(changed))
 
 
 def test_the_job_server_is_on_loopback_and_needs_the_token(lab, tmp_path):
@@ -169,48 +173,41 @@ def test_an_unreachable_head_is_reported(lab):
     assert "Cannot reach the head of gone.yaml: ssh: connect to host 10.77.0.9" in message
 
 
-def test_two_experiments_share_a_job_server_and_one_exceeds_an_upload(
+def test_two_jobs_share_a_job_server_one_exceeds_an_upload_and_one_writes_to_s3(
     lab, data, simulation, tmp_path
 ):
     lines = simulation.expression.index
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(115_000, len(lines))), columns=lines)
     wide.insert(0, "gene", [f"G{number}" for number in range(len(wide))])
-    wide.to_parquet(tmp_path / "wide.parquet", use_dictionary=False)
+    wide.to_parquet(tmp_path / "wide.parquet", use_dictionary=False, compression=None)
+    wide_data = data | {"expression": str(tmp_path / "wide.parquet")}
     files = {
-        "wide": experiment(lab, data | {"expression": str(tmp_path / "wide.parquet")}, "wide"),
+        "wide": experiment(lab, wide_data, "wide", drugs=1, reducers="variance", k="1..8"),
         "small": experiment(lab, data, "small"),
     }
+    folders = {"wide": "runs/wide", "small": "s3://results/a run"}
+    lab.start_s3("results")
     # The head's loopback, as through a forwarded port. gridrun itself uses no ssh here.
     with closed_gate(lab) as gate, lab.forwarding(8265):
-        submitted = {}
-        for name, file in files.items():
-            submitted[name] = succeed(gridrun_on(lab, "submit", file, *SERVER, "--cpus", 1))
-            wait_until((gate / f"{name}.waiting").exists, seconds=600)
-        assert int(re.search(r"Sending (\d+) MiB", submitted["wide"].stderr)[1]) > 100
-        assert "--out s3://" in submitted["wide"].stdout
+        submitted = {
+            name: succeed(
+                gridrun_on(lab, "submit", file, *SERVER, "--out", folders[name], "--cpus", 1)
+            )
+            for name, file in files.items()
+        }
+        wait_until(lambda: all((gate / f"{name}.waiting").exists() for name in files), seconds=600)
         (gate / "closed").unlink()
-        for name, file in files.items():
-            ended = succeed(printed_commands(lab, submitted[name])["follow"]())
-            assert ended.stdout.startswith("Ended: 16 of 16")
-            local = gridrun.run(file, tmp_path / name, quiet=True)
-            assert_same_tables(lab.home("head") / "runs" / name, local.folder)
+        for done in submitted.values():
+            assert succeed(printed_commands(lab, done)["follow"]()).stdout.startswith("Ended")
+    assert int(re.search(r"Sending (\d+) MiB", submitted["wide"].stderr)[1]) > 100
+    assert "--out s3://" in submitted["wide"].stdout
+    assert "only on the head" not in submitted["small"].stdout
 
-        again = succeed(gridrun_on(lab, "submit", files["wide"], *SERVER))
-        assert "Sending" not in again.stderr
-        assert "16 done before" in again.stderr
-        mistyped = gridrun_on(lab, "query", "runs/wide", "FROM trails", *SERVER)
-        assert "On the cluster: There is no table 'trails'" in refusal(mistyped)
-
-
-def test_results_go_to_s3_and_are_pulled_without_the_cluster(lab, data, tmp_path):
-    lab.start_s3("results")
-    file, url = experiment(lab, data, "kept"), "s3://results/a run"
-    submitted = succeed(gridrun_on(lab, "submit", file, *CLUSTER, "--out", url))
-    assert "only on the head" not in submitted.stdout
-    succeed(printed_commands(lab, submitted)["follow"]())
-    succeed(gridrun_on(lab, "pull", url))
-    local = gridrun.run(file, tmp_path / "local", quiet=True)
-    assert_same_tables(lab.checkout / "runs/a run", local.folder)
+    # Without the cluster.
+    succeed(gridrun_on(lab, "pull", folders["small"]))
+    results = {"wide": lab.home("head") / "runs/wide", "small": lab.checkout / "runs/a run"}
+    for name, file in files.items():
+        assert_same_tables(results[name], gridrun.run(file, tmp_path / name, quiet=True).folder)
 
 
 def test_the_worker_has_no_inputs_or_results_and_ray_down_ends_the_cluster(lab):

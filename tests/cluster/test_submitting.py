@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -80,6 +81,21 @@ def test_an_error_on_the_head_says_how_to_resume_from_here(folder, capsys, monke
     monkeypatch.setattr("gridrun.sweep.cluster.jobs.JobServer", Server)
     with pytest.raises(gridrun.InputError, match="`gridrun resume run --address http://head:8265`"):
         RemoteRun("~/run", address="head:8265").status()
+
+
+def test_a_missing_folder_is_not_taken_for_a_file_in_the_heads_home(folder, capsys):
+    assert on_head(capsys, "status", folder="rum")["message"].endswith("Did you mean 'run'?")
+    assert on_head(capsys, "status", folder="results/first")["message"].endswith("results at all.")
+
+
+def test_ctrl_c_while_a_job_is_being_sent_says_how_to_stop_it(capsys):
+    run, server = (
+        RemoteRun("a", address="head:8265"),
+        Mock(**{"start.side_effect": KeyboardInterrupt}),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        run._start(server, "/home/a", "resume")
+    assert run.command("stop") in capsys.readouterr().err
 
 
 def test_inputs_travel_in_pieces_once_and_are_checked(folder, home, monkeypatch):

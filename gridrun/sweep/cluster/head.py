@@ -54,7 +54,7 @@ def run(folder: str, pieces: list[str], cpus: int | None) -> dict[str, Any]:
 def resume(folder: str, cpus: int | None) -> dict[str, Any]:
     from gridrun.sweep import api
 
-    return _sweep(lambda: api.resume(_locate(folder), cpus=cpus, address="auto"))
+    return _sweep(lambda: api.resume(_find(folder), cpus=cpus, address="auto"))
 
 
 def status(folder: str) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def columns(folder: str) -> dict[str, list[str]]:
 def snapshot(folder: str) -> dict[str, Any]:
     """The links are in the run folder, to be on its disk. Their name in the home folder spares
     rsync the user's path, which its older versions hand to a shell."""
-    source = Path(str(_locate(folder)))
+    source = Path(str(_find(folder)))
     manifest = Manifest.read(source)
     for link in Path.home().glob(f"{SNAPSHOT}*"):
         with suppress(FileNotFoundError):
@@ -102,11 +102,19 @@ def _locate(folder: str) -> Location:
     return Path.home() / location if isinstance(location, Path) else location
 
 
+def _find(folder: str) -> Location:
+    """Where not even the parent exists, the nearest name would be any file of the head's."""
+    location = _locate(folder)
+    if isinstance(location, Path) and not location.parent.is_dir():
+        raise InputError(f"There is no run folder {location}, and no {location.parent} at all.")
+    return location
+
+
 def _load(folder: str) -> "Results":
     # Only now, because every request starts a Python, and most need no pandas.
     from gridrun.store.results import Results
 
-    return Results(_locate(folder))
+    return Results(_find(folder))
 
 
 def _sweep(work: Callable[[], "Results"]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import requests
@@ -29,6 +29,7 @@ ENVIRONMENT = {
     # Arrow's own allocator keeps what each flush has freed, so a long sweep would grow.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+FOLDER_LABELS = ("gridrun.out", "gridrun.folder")
 TOKEN_HELP = (
     "Copy ~/.ray/auth_token from the machine that ran `ray up`, or from the head, or set "
     "RAY_AUTH_TOKEN_PATH. For a cluster without tokens, set RAY_AUTH_MODE=disabled."
@@ -42,6 +43,14 @@ class Moment:
     status: JobStatus
     lines: list[str]
     replies: dict[str, Any]
+
+
+class Sweep(NamedTuple):
+    """A job that writes to a run folder. `folders` names that as the user did, and in full."""
+
+    job: str
+    running: bool
+    folders: tuple[str, ...]
 
 
 class _Client(JobSubmissionClient):
@@ -85,7 +94,7 @@ class JobServer:
         self,
         task: str,
         arguments: Mapping[str, Any],
-        labels: Mapping[str, str] | None = None,
+        folders: tuple[str, ...] = (),
         upload: Path | None = None,
     ) -> str:
         """Start one of the head's tasks. Every node that works for it would download `upload`."""
@@ -96,7 +105,7 @@ class JobServer:
                 entrypoint=command,
                 submission_id=f"gridrun-{task}-{uuid.uuid4().hex[:10]}",
                 runtime_env={"env_vars": ENVIRONMENT, **files},
-                metadata=dict(labels or {}),
+                metadata=dict(zip(FOLDER_LABELS, folders, strict=False)),
             )
 
     def ask(self, task: str, *, upload: Path | None = None, **arguments: Any) -> Any:
@@ -127,7 +136,7 @@ class JobServer:
                 )
             time.sleep(min(FIRST_POLL_SECONDS + waited / 20, LAST_POLL_SECONDS))
 
-    def answer(self, job: str, last: Moment) -> Any:
+    def answer(self, job: str, last: Moment, remedy: str = "") -> Any:
         """What an ended job returned. Raises what it raised, or says how it died."""
         protocol.raise_reported(last.replies)
         if "answer" in last.replies:
@@ -147,20 +156,20 @@ class JobServer:
             how = f"killed by signal {-code}, perhaps for lack of memory"
         else:
             how = f"exit status {code}"
-        raise SweepError(f"The job on {self.name} died ({how[:400]}). {ending}".strip())
+        said = f' Its log ends: "{ending}".' if ending else ""
+        raise SweepError(f"The job on {self.name} died ({how[:400]}).{said} {remedy}".strip())
 
-    def labelled(self, value: str) -> list[tuple[str, JobStatus]]:
-        """The jobs that have `value` as a label. The last is running, or else the newest."""
+    def sweeps(self) -> list[Sweep]:
+        """Oldest first, and the running ones last."""
         with self._talking():
-            jobs = self._client.list_jobs()
-        ours = [
-            job
+            jobs = sorted(self._client.list_jobs(), key=lambda job: job.start_time or 0)
+        found = [
+            Sweep(job.submission_id, not job.status.is_terminal(), folders)
             for job in jobs
-            if (job.submission_id or "").startswith("gridrun-")
-            and value in (job.metadata or {}).values()
+            if job.submission_id
+            and (folders := tuple(filter(None, map((job.metadata or {}).get, FOLDER_LABELS))))
         ]
-        ours.sort(key=lambda job: (not job.status.is_terminal(), job.start_time or 0))
-        return [(str(job.submission_id), job.status) for job in ours]
+        return sorted(found, key=lambda sweep: sweep.running)
 
     def stop(self, job: str) -> None:
         with self._talking():

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 
-from gridrun.errors import InputError, SweepError, user_path
+from gridrun.errors import InputError, SweepError, suggest, user_path
 from gridrun.store.location import Location, S3Path, locate
 from gridrun.store.manifest import Manifest
 from gridrun.store.results import Results, Status
@@ -23,7 +23,7 @@ from gridrun.sweep.progress import Progress
 
 if TYPE_CHECKING:
     from gridrun.sweep.api import Source
-    from gridrun.sweep.cluster.jobs import JobServer, Moment
+    from gridrun.sweep.cluster.jobs import JobServer, Moment, Sweep
 
 
 def submit(
@@ -139,14 +139,16 @@ class RemoteRun:
         Returns how the run stood then, or None if the job was stopped.
         """
         with self._connect() as server:
-            job, _ = self._jobs(server)[-1]
+            job = self._jobs(server)[-1].job
             now = deque(self._relay(server, job), maxlen=1).pop()
-            return None if now.status == "STOPPED" else Status(**server.answer(job, now))
+            if now.status == "STOPPED":
+                return None
+            return Status(**server.answer(job, now, f"Go on with: {protocol.RESUME}"))
 
     def stop(self) -> bool:
         """Stop the folder's job, and wait until it has saved. Returns whether one was running."""
         with self._connect() as server:
-            running = [job for job, status in self._jobs(server) if not status.is_terminal()]
+            running = [sweep.job for sweep in self._jobs(server) if sweep.running]
             for job in running:
                 # Again and again, because Ray ignores it for a job that is only about to start.
                 for _ in server.watch(job):
@@ -207,10 +209,15 @@ class RemoteRun:
         with self._connect() as server:
             return server.ask(task, folder=str(self.folder), **arguments)
 
-    def _jobs(self, server: "JobServer") -> list[tuple[str, Any]]:
-        if jobs := server.labelled(str(self.folder)):
+    def _jobs(self, server: "JobServer") -> list["Sweep"]:
+        sweeps = server.sweeps()
+        if jobs := [sweep for sweep in sweeps if str(self.folder) in sweep.folders]:
             return jobs
-        raise InputError(f"No job for {self.folder} has run on {server.name} since Ray started.")
+        others = {sweep.folders[0] for sweep in sweeps}
+        raise InputError(
+            f"No job for {self.folder} has run on {server.name} since Ray started."
+            f"{suggest(self.folder, others)} For an earlier run, try: {self.command('status')}"
+        )
 
     def _inspect(self, server: "JobServer", pieces: list[str], any_versions: bool) -> Any:
         """Refuse what can be refused before an upload."""
@@ -220,7 +227,7 @@ class RemoteRun:
             if not any_versions:
                 raise InputError(f"{problem} {self._way_to_match()}")
             self._progress.say(f"{problem} The cluster's versions are used.")
-        if any(not status.is_terminal() for _, status in server.labelled(there["folder"])):
+        if any(sweep.running and there["folder"] in sweep.folders for sweep in server.sweeps()):
             raise InputError(
                 f"A job is writing to {self.folder}. Let it end, choose another --out, or stop it "
                 f"with: {self.command('stop')}"
@@ -240,7 +247,14 @@ class RemoteRun:
 
     def _start(self, server: "JobServer", resolved: str, task: str, **arguments: Any) -> None:
         folder = str(self.folder)
-        job = server.start(task, {"folder": folder, **arguments}, {"out": folder, "at": resolved})
+        try:
+            job = server.start(task, {"folder": folder, **arguments}, (folder, resolved))
+            self._await_start(server, job)
+        except KeyboardInterrupt:
+            self._progress.say(f"The job may go on. Stop it with: {self.command('stop')}")
+            raise
+
+    def _await_start(self, server: "JobServer", job: str) -> None:
         try:
             for now in self._relay(server, job):
                 if now.status.is_terminal():
@@ -250,9 +264,6 @@ class RemoteRun:
         except InputError:
             # Or `follow` would show this refusal in place of the folder's last sweep.
             server.discard(job)
-            raise
-        except KeyboardInterrupt:
-            self._progress.say(f"The job goes on. Stop it with: {self.command('stop')}")
             raise
 
     def _relay(self, server: "JobServer", job: str) -> Iterator["Moment"]:
