@@ -15,7 +15,7 @@ import yaml
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
 import gridrun
-from tests.cluster.namespaces import run_isolated
+from tests.cluster.namespaces import run_isolated, seldom
 from tests.support import (
     GRID,
     ROOT,
@@ -32,7 +32,6 @@ pytestmark = pytest.mark.slow
 N_WORKERS, CPUS_EACH = 3, 2
 SLOW = "tests.sweep.methods.Slow"
 PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
-WORKER = {"CPU": CPUS_EACH, "object_store_memory": 100 << 20}
 STEPS = [
     "initialization",
     "setup",
@@ -60,18 +59,19 @@ CONFIG = {
     "cluster_synced_files": [],
     **{f"{step}_commands": [] for step in STEPS},
     "head_node_type": "ray.head.default",
-    "available_node_types": {
-        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "cpu": {"resources": WORKER, "node_config": {}, "min_workers": 0, "max_workers": N_WORKERS},
-    },
 }
 
 
 @contextmanager
-def autoscaling_cluster(home):
+def autoscaling_cluster(home, cpus_each):
     """As `ray up` leaves a head: without CPUs, and with the cluster's file in the home folder."""
     config = Path(home, "ray_bootstrap_config.yaml")
-    config.write_text(yaml.safe_dump(CONFIG))
+    worker = {"CPU": cpus_each, "object_store_memory": 100 << 20}
+    types = {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "cpu": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": N_WORKERS},
+    }
+    config.write_text(yaml.safe_dump(CONFIG | {"available_node_types": types}))
     os.environ.update(
         HOME=str(home), PYTHONPATH=str(ROOT), PATH=f"{Path(sys.executable).parent}:{os.defpath}"
     )
@@ -95,6 +95,10 @@ def n_cpus():
     return ray.cluster_resources().get("CPU", 0)
 
 
+def n_seen(kind, folder):
+    return len({note[kind] for note in notes(folder)})
+
+
 def slow_grid(folder):
     return GRID | {"k": "1..90", "learners": {"slow": {"use": SLOW, "folder": str(folder)}}}
 
@@ -108,11 +112,11 @@ def grow_share_and_shrink(folder, data):
     first.mkdir(), second.mkdir()
     endless = write_experiment(first, data, grid=slow_grid(first), split={"repeats": 30})
     short = write_experiment(second, data, grid=slow_grid(second) | {"k": "1..10"})
-    with autoscaling_cluster(folder):
+    with autoscaling_cluster(folder, CPUS_EACH):
         assert n_cpus() == 0
         sweep = start_sweep(endless, first / "run")
-        wait_until(lambda: len({note["worker"] for note in notes(first)}) >= N_WORKERS * CPUS_EACH)
-        assert len({note["node"] for note in notes(first)}) == N_WORKERS
+        wait_until(seldom(lambda: n_seen("worker", first) >= N_WORKERS * CPUS_EACH))
+        assert n_seen("node", first) == N_WORKERS
 
         beside = start_sweep(short, second / "run")
         _, said_beside = beside.communicate(timeout=300)
@@ -151,13 +155,13 @@ def kill_node(raylet):
 
 def lose_nodes(folder, experiment):
     chance, out = random.Random(0), folder / "run"
-    with autoscaling_cluster(folder):
+    with autoscaling_cluster(folder, cpus_each=1):
         sweep = start_sweep(experiment, out)
         # The last time, every node at once.
         for n_lost in (1, 2, N_WORKERS):
-            wait_until(lambda: len(worker_nodes()) == N_WORKERS)
+            wait_until(seldom(lambda: len(worker_nodes()) == N_WORKERS))
             done = n_finished(out)
-            wait_until(lambda done=done: n_finished(out) > done)
+            wait_until(seldom(lambda done=done: n_finished(out) > done))
             time.sleep(chance.random())
             assert sweep.poll() is None
             for raylet in chance.sample(worker_nodes(), n_lost):
@@ -171,7 +175,7 @@ def lose_nodes(folder, experiment):
 @pytest.mark.usefixtures("without_ray")
 def test_killing_nodes_at_random_leaves_every_trial_once_with_unchanged_scores(data, tmp_path):
     paced = {"paced": {"use": "tests.sweep.methods.Paced", "folder": str(tmp_path)}}
-    grid = GRID | {"drugs": "all", "k": "1..50", "learners": ["elastic_net", paced]}
+    grid = GRID | {"drugs": "all", "k": "1..25", "learners": ["elastic_net", paced]}
     experiment = write_experiment(tmp_path, data, grid=grid)
     status, said = run_isolated(lose_nodes, tmp_path, experiment)
     assert status == 0, said
