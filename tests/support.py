@@ -67,9 +67,13 @@ def start_gridrun(*arguments, before=(), **options):
 
 def wait_until(condition, seconds=180):
     deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
+    while True:
+        started = time.monotonic()
+        if condition():
+            return
+        assert started < deadline, "it did not happen in time"
+        # A costly check must leave the CPUs to what it waits for.
+        time.sleep(min(max(0.05, 2 * (time.monotonic() - started)), 1))
 
 
 def n_finished(folder):

@@ -9,7 +9,7 @@ import numpy as np
 from gridrun.data.panel import Panel
 from gridrun.errors import InputError
 from gridrun.store.files import replacing
-from gridrun.store.location import Location, open_input
+from gridrun.store.location import Location, hold
 
 FILE = "inputs.npz"
 
@@ -27,7 +27,7 @@ def save_panel(folder: Location, panel: Panel) -> None:
 
 def stored_panel(folder: Location) -> Panel:
     try:
-        with open_input(folder / FILE) as file, np.load(file) as saved:
+        with hold(folder / FILE) as file, np.load(file) as saved:
             arrays = {name: saved[name] for name in saved}
         return Panel(**json.loads(arrays.pop("labels").tobytes()), **arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:

@@ -126,5 +126,10 @@ def open_input(path: Location) -> pa.NativeFile:
     return filesystem.open_input_file(name)
 
 
+def hold(path: Location) -> pa.NativeFile:
+    """A file that is quick to read in small pieces, and that outlives its deletion."""
+    return pa.BufferReader(path.read_bytes()) if isinstance(path, S3Path) else open_input(path)
+
+
 def size_of(path: Location) -> int:
     return path.info().size if isinstance(path, S3Path) else path.stat().st_size

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from gridrun.errors import InputError, resume_command, suggest
-from gridrun.store.location import Location, S3Path, for_arrow, open_input
+from gridrun.store.location import Location, S3Path, for_arrow, hold
 from gridrun.store.parts import Part, committed, read_if_sound
 from gridrun.store.tables import DESCRIPTIONS, RESULTS, SCHEMAS, description_path
 from gridrun.store.views import VIEWS
@@ -57,9 +57,10 @@ def _connect(folder: Location, parts: list[Part], holding: bool) -> duckdb.DuckD
     # Through Arrow, because DuckDB would take `[` or `*` in a folder's name for a pattern.
     format_ = ds.ParquetFileFormat(page_checksum_verification=True)
     for table, paths in files.items():
+        # So that a long query need not start again after a merge.
         held = paths[-OPEN_PARTS:] if holding else []
         fragments = [
-            format_.make_fragment(_hold(path))
+            format_.make_fragment(hold(path))
             if path in held
             else format_.make_fragment(*for_arrow(path))
             for path in paths
@@ -69,11 +70,6 @@ def _connect(folder: Location, parts: list[Part], holding: bool) -> duckdb.DuckD
     for name, definition in {"failures": CURRENT_FAILURES, **VIEWS}.items():
         connection.execute(f"CREATE TEMP VIEW {name} AS {definition}")
     return connection
-
-
-def _hold(path: Location) -> pa.NativeFile:
-    """A file that outlives its merge, so that a long query need not start again."""
-    return pa.BufferReader(path.read_bytes()) if isinstance(path, S3Path) else open_input(path)
 
 
 def _explain(folder: Location, parts: list[Part], error: Exception) -> InputError:

@@ -53,7 +53,8 @@ class Node(NamedTuple):
         cpus, gpus, memory, objects = (
             int(resources.get(name, 0)) for name in ("CPU", "GPU", "memory", "object_store_memory")
         )
-        return cls(cpus, gpus, memory, memory + objects)
+        # A node type need not state the objects' part, which by default is three tenths.
+        return cls(cpus, gpus, memory, memory + (objects or memory * 3 // 7))
 
     def slots(self, request: Request) -> int:
         """How many such trials it runs at once."""
@@ -114,7 +115,7 @@ class Nodes:
         growing = slots + max(MIN_WAITING, slots * (1 if open_ended else WAITING_PER_SLOT))
         if open_ended and not wishes:
             return growing
-        share = fair_share(self.most_slots(request), wishes)
+        share = min(fair_share(self.most_slots(Request()), wishes), self.most_slots(request))
         return max(min(growing, share + (open_ended and share >= ROOMY_SHARE)), 1)
 
 

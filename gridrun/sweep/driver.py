@@ -122,8 +122,10 @@ class _Driver:
         """The trials of a wave all ask for the same, so that any actor can run any of them."""
         keys = list(islice(self.left, WAVE_SIZE))
         requests = self.attempts.requests(keys, Nodes.survey(self.pool.embedded))
-        # The most modest first, while the nodes for the others may yet come.
-        self.pool.serve(min(requests))
+        # The most modest first, while the nodes for the others may yet come; but not for so long
+        # that those others fill the window and waves become tiny.
+        [(commonest, _)] = Counter(requests).most_common(1)
+        self.pool.serve(commonest if len(self.left) > WAVE_SIZE else min(requests))
         self.surveyed_at = 0.0
         return [key for key, own in zip(keys, requests, strict=True) if own == self.pool.request]
 
@@ -179,5 +181,4 @@ class _Driver:
                 f"Ray stopped serving the shared data ({type(error).__name__}), perhaps for lack "
                 "of memory."
             ) from error
-        wish = min(len(self.left), self.pool.max_cpus or len(self.left))
-        self.heartbeat = self.exchange.wish.remote(wish)
+        self.heartbeat = self.exchange.wish.remote(self.pool.wish(len(self.left)))

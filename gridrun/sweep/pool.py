@@ -37,6 +37,10 @@ class Pool:
         if working:
             self._worked_at = time.monotonic()
 
+    def wish(self, n_left: int) -> int:
+        """How many CPUs this sweep could use, for others to leave it no more than that."""
+        return max(min(n_left, self.max_cpus or n_left, self.nodes.most_slots(self.request)), 1)
+
     def survey(self) -> None:
         self.nodes = Nodes.survey(self.embedded)
         if self.embedded and not self.nodes.live:

@@ -12,7 +12,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -60,11 +59,6 @@ def run_isolated(function, *arguments, seconds=900):
         if ended.returncode:
             pytest.fail(f"{function.__name__} ended with status {ended.returncode}", pytrace=False)
         return pickle.loads(file.read_bytes())
-
-
-def seldom(condition):
-    """For `wait_until`, which would spend a whole core on a condition that is costly to check."""
-    return lambda: time.sleep(0.5) or condition()
 
 
 @functools.cache

@@ -15,7 +15,7 @@ import yaml
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
 import gridrun
-from tests.cluster.namespaces import run_isolated, seldom
+from tests.cluster.namespaces import run_isolated
 from tests.support import (
     GRID,
     ROOT,
@@ -115,7 +115,7 @@ def grow_share_and_shrink(folder, data):
     with autoscaling_cluster(folder, CPUS_EACH):
         assert n_cpus() == 0
         sweep = start_sweep(endless, first / "run")
-        wait_until(seldom(lambda: n_seen("worker", first) >= N_WORKERS * CPUS_EACH))
+        wait_until(lambda: n_seen("worker", first) >= N_WORKERS * CPUS_EACH)
         assert n_seen("node", first) == N_WORKERS
 
         beside = start_sweep(short, second / "run")
@@ -159,9 +159,9 @@ def lose_nodes(folder, experiment):
         sweep = start_sweep(experiment, out)
         # The last time, every node at once.
         for n_lost in (1, 2, N_WORKERS):
-            wait_until(seldom(lambda: len(worker_nodes()) == N_WORKERS))
+            wait_until(lambda: len(worker_nodes()) == N_WORKERS)
             done = n_finished(out)
-            wait_until(seldom(lambda done=done: n_finished(out) > done))
+            wait_until(lambda done=done: n_finished(out) > done)
             time.sleep(chance.random())
             assert sweep.poll() is None
             for raylet in chance.sample(worker_nodes(), n_lost):

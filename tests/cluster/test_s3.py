@@ -23,7 +23,7 @@ from gridrun.store.location import locate
 from gridrun.store.lock import has_writer, sole_writer
 from gridrun.store.tables import RAISED
 from gridrun.store.writer import Writer
-from tests.cluster.namespaces import run_isolated, seldom
+from tests.cluster.namespaces import run_isolated
 from tests.support import (
     GRID,
     assert_same_tables,
@@ -74,7 +74,7 @@ def kill_and_resume(folder, experiment, expression):
     start_s3()
     os.chdir(folder)
     sweep = start_gridrun("run", experiment, "--out", URL, "--cpus", 1)
-    wait_until(seldom(lambda: n_finished(locate(URL))))
+    wait_until(lambda: n_finished(locate(URL)))
     assert gridrun.load(URL).status().running
     sweep.kill()
     sweep.communicate()

@@ -34,3 +34,7 @@ def test_a_gpu_is_asked_for_only_where_one_can_be_had():
     assert Nodes([SMALL], [SMALL]).request(True, 0) == Request(gpu=False)
     assert Nodes([], [SMALL, GPU]).request(True, 0) == Request(gpu=True)
     assert Nodes([SMALL, GPU], ()).slots(Request(gpu=True)) == 4
+
+
+def test_a_sweep_on_cpus_takes_no_gpu_from_another():
+    assert Nodes([LARGE, GPU], ()).capacity(Request(gpu=True), wishes=[9999]) == 4
