@@ -81,6 +81,8 @@ def predict(
     inputs = [expression, *files.values(), *(o.partition("=")[2].strip() for o in overrides or ())]
     target = None if out is None else _destination(out, results, inputs)
     options: dict[str, Any] = {"harmonise": harmonise, "if_missing": if_missing, **files}
+    if sys.stderr.isatty():
+        say("Refitting each drug's best setting on every fold, and then on all lines.")
     # What a plug-in prints must not end up in the CSV.
     with redirect_stdout(sys.stderr):
         frame = prediction.predict(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gridrun.arrays import Floats
 from gridrun.data.findings import count
+from gridrun.data.ids import normalise_id
 from gridrun.data.panel import Panel
 from gridrun.data.spec import DataSpec
 from gridrun.errors import CannotExist, InputError, name_some, suggest, user_path
@@ -112,6 +113,11 @@ def predict(
     outcomes = refit_all(settings, panel, gaps.rows(matrix), n_folds, seed, threads)
     refits = _usable(outcomes, settings, notes)
     predicted = judge_gaps(refits, gaps, samples, panel, if_missing, notes)
+    if seen := sorted(set(map(normalise_id, samples.ids)).intersection(panel.cell_lines)):
+        notes.append(
+            f"The models were fitted on lines with the ids of {count(len(seen), 'sample')} "
+            f"({name_some(seen, 3)}), so those predictions look better than a new sample's would."
+        )
     frame = _frame(samples.ids, panel, predicted, _margins(refits, level, notes))
     frame.attrs = {"notes": notes, "settings": {s.key.drug_id: _described(s) for s in settings}}
     for note in () if quiet else notes:

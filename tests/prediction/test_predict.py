@@ -97,6 +97,12 @@ def test_intervals_cover_their_share_of_new_lines(world, save, level):
     assert frame.observed.between(frame.lower, frame.upper).mean() == pytest.approx(level, abs=0.05)
 
 
+def test_samples_that_the_models_were_fitted_on_are_named(world, expected):
+    seen = predict(world.run, world.data["expression"], drugs=1, quiet=True)
+    assert "fitted on lines with the ids of 200 samples" in seen.attrs["notes"][-1]
+    assert not any("fitted on" in note for note in expected.attrs["notes"])
+
+
 def test_the_margin_is_the_conformal_quantile():
     fitted = refit.Refit(np.empty(0), np.arange(19.0, 0, -1), [])
     assert [fitted.margin(level) for level in (0.5, 0.9, 0.95, 0.96)] == [10, 18, 19, np.inf]
