@@ -144,5 +144,5 @@ def _sweep(work: Callable[[], "Results"], folder: "Location") -> "Results":
         say(f"Retry the failed trials with: {resume_command(folder)}")
         raise typer.Exit(FAILED)
     if best:
-        say(f'Ask more with: gridrun query {quoted} "SELECT * FROM best"')
+        say(f"Ask more with: gridrun report {quoted}, or gridrun query {quoted}")
     return results

@@ -131,7 +131,7 @@ def verdict(pairs: pd.DataFrame, noun: str) -> tuple[str, str]:
         reason = (
             "Once all pairs are corrected for, it cannot be told from {}."
             if testable
-            else "It is level with {}, and the drugs are too few for a corrected test."
+            else "It is level with {}. The drugs are too few for a corrected test."
         )
         return f"No {noun} is clearly the best.", reason.format(name_some(behind.other[level], 2))
     if testable:

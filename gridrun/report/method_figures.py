@@ -30,7 +30,7 @@ def basis(found: Comparison) -> str:
         " Too few shared cells for {}.": found.left_out,
     }
     return (
-        f"On the {count(found.n_cells, 'cell')} of {count(found.n_drugs, 'drug')} that {who} "
+        f"On the {count(found.n_cells, 'grid cell')} of {count(found.n_drugs, 'drug')} that {who} "
         f"{NOUNS[found.factor]}s finished."
     ) + "".join(form.format(name_some(names, 4)) for form, names in limits.items() if names)
 
