@@ -29,7 +29,8 @@ def show_plan(trials: "pd.DataFrame") -> None:
         cpus = os.cpu_count() or 1
         print(
             f"\nExpect about {_two_digits(seconds / 3600)} core-hours, or "
-            f"{_duration(seconds / cpus)} on this machine's {count(cpus, 'CPU')}."
+            f"{_duration(seconds / cpus)} on this machine's {count(cpus, 'CPU')}, once Ray has "
+            "started and the kernels are compiled."
         )
     if len(skipped):
         _show_skipped(skipped)
