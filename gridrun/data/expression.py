@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gridrun.data.delimited import release_parser_memory
 from gridrun.data.findings import count
-from gridrun.data.formats import Input, release_parser_memory
+from gridrun.data.formats import Input
 from gridrun.data.ids import normalise_id
 from gridrun.data.lines import (
     Block,

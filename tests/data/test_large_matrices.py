@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from gridrun.data import files, formats
+from gridrun.data import delimited, files
 
-N_GENES, N_LINES = 1200, formats.MATRIX_COLUMNS + 10
+N_GENES, N_LINES = 1200, delimited.MATRIX_COLUMNS + 10
 RESPONSE = "cell_line,drug_id,ln_ic50\n" + "".join(f"L{n:03},1,0\n" for n in range(N_LINES))
 VALUES = np.random.default_rng(0).normal(size=(N_GENES, N_LINES))
 ROWS = [
@@ -22,8 +22,8 @@ ROWS = [
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(formats, "HEAD_BYTES", 200_000)
-    monkeypatch.setattr(formats, "BLOCK_BYTES", 0)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 200_000)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 0)
 
 
 def text(ending="\n", late_cell=None):
@@ -59,7 +59,7 @@ def test_pieces_end_with_lines_and_add_up_to_the_content(name, last, tmp_path):
 def test_pieces_keep_every_bit(name, ending, load, tmp_path, monkeypatch):
     path = write(tmp_path / name, text(ending))
     monkeypatch.setattr(
-        formats, "_whole", lambda path, member, head: head
+        delimited, "_whole", lambda path, member, head: head
     )  # Only pieces reach the end.
     pool = pa.default_memory_pool().backend_name
     assert_array_equal(load(expression=path, response=RESPONSE).matrix, VALUES.T)
@@ -70,7 +70,7 @@ def test_pieces_keep_every_bit(name, ending, load, tmp_path, monkeypatch):
 def test_an_odd_cell_in_the_last_piece_is_read_as_in_a_small_file(cell, load, monkeypatch):
     content = text(late_cell=cell) + ("\n\n# a comment\n" if cell is None else "")
     in_pieces = load(expression=content, response=RESPONSE)
-    monkeypatch.setattr(formats, "HEAD_BYTES", 1 << 30)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 1 << 30)
     whole = load(expression=content, response=RESPONSE)
     assert (in_pieces.hashes, in_pieces.notes) == (whole.hashes, whole.notes)
 
@@ -102,7 +102,7 @@ def test_the_size_limit_holds_while_unpacking(refusal, tmp_path, monkeypatch):
 
 
 def test_rows_as_long_as_depmaps_are_read_with_spaces_in_the_header(load, monkeypatch):
-    monkeypatch.setattr(formats, "HEAD_BYTES", 1 << 24)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 1 << 24)
     values = np.random.default_rng(0).normal(size=(3, 8000))
     rows = [["", *(f"G{gene:04} ({gene})" for gene in range(8000))]]
     rows += [[line, *map(repr, row)] for line, row in zip("ABC", values.tolist(), strict=True)]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gridrun.data import files, formats, response
+from gridrun.data import delimited, files, headers, response
 from gridrun.data.loading import check_data
 from gridrun.data.spec import DataSpec
 
@@ -143,8 +143,8 @@ def test_names_that_differ_in_case_are_pointed_out(load):
 @pytest.fixture
 def wide(monkeypatch):
     """The rows of a matrix that pyarrow types itself, in several blocks and on threads."""
-    monkeypatch.setattr(formats, "BLOCK_BYTES", 0)
-    values = np.random.default_rng(0).normal(size=(200, formats.MATRIX_COLUMNS + 50))
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 0)
+    values = np.random.default_rng(0).normal(size=(200, delimited.MATRIX_COLUMNS + 50))
     values[:195, 50] = 3  # Whole numbers throughout the first block.
     header = ["note", *(f"G{gene:03}" for gene in range(values.shape[1])), "cell_line"]
     rows = [["x", *(f"{v:.17g}" for v in row), f"{at:03}"] for at, row in enumerate(values)]
@@ -241,7 +241,7 @@ def test_a_zip_of_several_tables_is_refused(refusal, tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "limit", "value"),
-    [(files, "MAX_BYTES", 1000), (formats, "MAX_COLUMNS", 2), (response, "MAX_CELLS", 2)],
+    [(files, "MAX_BYTES", 1000), (headers, "MAX_COLUMNS", 2), (response, "MAX_CELLS", 2)],
 )
 def test_an_input_above_a_limit_is_refused(module, limit, value, refusal, monkeypatch, tmp_path):
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"gene,A\n" + b"TP53,1\n" * 1000))
