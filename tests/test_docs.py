@@ -1,5 +1,7 @@
 """The commands and examples that the manual shows. tests/cluster runs those for clusters."""
 
+import inspect
+import pkgutil
 import re
 import shlex
 import shutil
@@ -10,7 +12,13 @@ import yaml
 
 import gridrun
 from gridrun.cli import app
+from gridrun.data.spec import DataSpec
 from gridrun.experiment import parse_experiment
+from gridrun.experiment.schema import SearchSettings, SplitSettings
+from gridrun.learners import LEARNERS
+from gridrun.reducers import REDUCERS
+from gridrun.store.tables import SCHEMAS
+from gridrun.store.views import VIEWS
 from tests.support import GRID, ROOT, run_in_process
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -88,6 +96,29 @@ def test_a_python_example_runs(block, workplace):
     names = {}
     exec(block, names)
     assert names.keys() & {"gridrun", "analysis"}
+
+
+def unmentioned(names, page):
+    quoted = re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text())
+    return set(names) - set(quoted)
+
+
+@pytest.mark.parametrize("name", REDUCERS | LEARNERS)
+def test_every_method_and_option_is_in_the_manual(name):
+    method = pkgutil.resolve_name((REDUCERS | LEARNERS)[name])
+    aliases = getattr(method, "aliases", {})
+    hidden = {"k", "random_state", *method.supplied, *aliases.values()}
+    options = inspect.signature(method).parameters.keys() - hidden
+    assert not unmentioned([name, *options, *aliases], "methods.md")
+
+
+def test_every_key_table_and_column_is_in_the_manual():
+    columns = [name for schema in SCHEMAS.values() for name in schema.names]
+    assert not unmentioned([*SCHEMAS, *VIEWS, *columns], "tables.md")
+    assert not unmentioned(DataSpec.model_fields, "data.md")
+    assert not unmentioned(
+        SplitSettings.model_fields | SearchSettings.model_fields, "experiments.md"
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
