@@ -8,15 +8,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gridrun.data.findings import count
 from gridrun.data.ids import normalise_id
 from gridrun.data.panel import Panel
 from gridrun.data.tissues import SET_TISSUES
 from gridrun.errors import CannotExist, InputError, name_some, suggest
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.search import Metric, Search
-from gridrun.evaluation.splits import TEST, Splitter
+from gridrun.evaluation.splits import Splitter
 from gridrun.evaluation.study import Study, check_depth
+from gridrun.experiment.notes import notes_on
 from gridrun.experiment.schema import Block, DrugFilter, Experiment, SplitSettings
 from gridrun.learners.space import Range
 
@@ -47,30 +47,11 @@ class Plan:
 
     @cached_property
     def notes(self) -> list[str]:
-        """The notes of the panel and the split, then what the reducers say, each said once."""
-        drugs: dict[str, set[str]] = {}
-        for key in self.keys:
-            drugs.setdefault(key.reducer, set()).add(key.drug_id)
-        panel, said_by = self.study.panel, dict[str, list[str]]()
-        for label, choice in self.study.reducers.items():
-            own = [drug_id for drug_id in panel.drug_ids if drug_id in drugs.get(label, ())]
-            for note in choice.method(**choice.options).notes(self.study.knowledge[label], own):
-                said_by.setdefault(note, []).append(label)
-        return [
-            *panel.notes,
-            *self._split_notes(),
-            *self._unshared_notes(),
-            *self._external_notes(),
-            *(
-                f"{reducer}: gives {learner} {', '.join(types)} too, since it sets no `types`."
-                for (reducer, learner), types in self._passed_on.items()
-                if types
-            ),
-            *(f"{', '.join(said_by[note])}: {note}" for note in said_by),
-        ]
+        """The notes of the panel and the split, then what the reducers say."""
+        return notes_on(self)
 
     @cached_property
-    def _passed_on(self) -> dict[tuple[str, str], tuple[str, ...]]:
+    def passed_on(self) -> dict[tuple[str, str], tuple[str, ...]]:
         """The further types in each pair of a reducer and a learner that takes them."""
         reducers, learners = self.study.reducers, self.study.learners
         return {
@@ -78,43 +59,6 @@ class Plan:
             for reducer, learner in dict.fromkeys((key.reducer, key.learner) for key in self.keys)
             if learners[learner].method.all_types
         }
-
-    def _split_notes(self) -> list[str]:
-        panel, splitter = self.study.panel, self.study.splitter
-        if splitter.tissues is None:
-            return []
-        note = f"split: holds out whole tissues, of which there are {len(panel.tissue_names):,}"
-        if not splitter.per_drug:
-            lines = self.study.split(panel.drug_ids[0], 0).held(TEST)
-            names = (panel.tissue_names[code] for code in np.unique(splitter.tissues[lines]))
-            note += f"; repeat 0 tests {count(len(lines), 'line')} ({name_some(names, 10)})"
-        if unknown := [panel.cell_lines[line] for line in np.flatnonzero(splitter.tissues < 0)]:
-            note += f"; left out {count(len(unknown), 'line')} of unknown tissue"
-            note += f" ({name_some(unknown, 3)})"
-        return [f"{note}."]
-
-    def _unshared_notes(self) -> list[str]:
-        unshared = {
-            key.learner: None
-            for key in self.models
-            if self.study.learners[key.learner].method.multi_drug
-            and not self.study.learner_group(key)
-        }
-        return [
-            f"{label}: a drug with its own split or features needs its own model of all drugs, "
-            "which takes about as long as one that they all share."
-            for label in unshared
-        ]
-
-    def _external_notes(self) -> list[str]:
-        panel, drugs = self.study.panel, dict.fromkeys(key.drug_id for key in self.keys)
-        lacking = [panel.drug_names[panel.drug_index[d]] for d in drugs if d not in panel.external]
-        if not panel.external or not lacking:
-            return []
-        return [
-            f"grid: the second screen cannot score {len(lacking):,} of its "
-            f"{count(len(drugs), 'drug')} ({name_some(lacking)})."
-        ]
 
     @property
     def inputs_used(self) -> list[str]:
@@ -145,7 +89,7 @@ class Plan:
             settings[f"what {label} works on"] = list(reducer.types)
             if fingerprint := reducer.fingerprint(panel):
                 settings[f"the list of {label}"] = fingerprint
-        for (label, learner), types in self._passed_on.items():
+        for (label, learner), types in self.passed_on.items():
             settings[f"what else {label} gives {learner}"] = list(types)
         return self.experiment.fixed_settings() | settings
 
