@@ -175,9 +175,11 @@ def autoencoder(job: Job) -> float:
 
 
 def signatures(job: Job) -> float:
-    matrix, rows, members = job.study.panel.matrix, job.rows, job.reducer.signatures.values()
+    matrix, rows, reducer = job.study.panel.matrix, job.rows, job.reducer
+    known, members = reducer.columns, reducer.signatures.values()
 
     def score() -> None:
+        matrix.take(known, axis=1)
         for columns in members:
             genes = matrix[:, columns]
             if np.corrcoef(genes[rows].T)[np.triu_indices(len(columns), 1)].mean() >= 0.1:

@@ -91,7 +91,7 @@ class Reducer(TransformerMixin, BaseEstimator):
     def working_memory(self, n_samples: int, n_features: int) -> int:
         """About how many bytes a fit takes: here, two copies of the data, or a few blocks."""
         if self.blockwise:
-            return 24 * n_samples * min(n_features, BLOCK_WIDTH) + 200 * n_features
+            return 24 * n_samples * min(n_features, BLOCK_WIDTH) + 64 * n_features
         return 16 * n_samples * n_features
 
     def fit(self, X: ArrayLike | Submatrix, y: ArrayLike | None = None) -> Self:

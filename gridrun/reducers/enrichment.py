@@ -36,6 +36,10 @@ class Enrichment(Selector):
         self.k = k
         self.z = z
 
+    def working_memory(self, n_samples: int, n_features: int) -> int:
+        # Two tests for each feature, with their scores and ranks.
+        return super().working_memory(n_samples, n_features) + 160 * n_features
+
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
         sizes, scores = self._scores(replace(X, rows=X.rows[np.argsort(y, kind="stable")]))
         tested = sizes > 0
