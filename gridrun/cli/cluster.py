@@ -34,7 +34,7 @@ def submit(
     cpus: Cpus = None,
     any_versions: AnyVersions = False,
 ) -> None:
-    """Check an experiment here, and run it on a cluster as a job that outlives this terminal."""
+    """Run an experiment on a cluster. It is checked here, and its job outlives this terminal."""
     from gridrun.sweep.cluster import remote
 
     run = remote.submit(
@@ -78,7 +78,7 @@ def stop(folder: RunFolder, cluster: Cluster = None, address: JobServer = None) 
 def pull(
     folder: RunFolder, cluster: Cluster = None, address: JobServer = None, out: LocalFolder = None
 ) -> None:
-    """Copy a run from a cluster's head or from S3, or bring an earlier copy up to date."""
+    """Copy a run from a cluster's head or from S3. An earlier copy is brought up to date."""
     from gridrun.sweep.cluster import remote
 
     if address:
@@ -87,4 +87,4 @@ def pull(
         copy = remote.pull(folder, out, cluster=cluster)
     now = copy.status()
     print(f"{copy.folder} now has {now.finished:,} of {now.planned:,} trials.")
-    say(f"Ask it with: {shlex.join(['gridrun', 'query', str(copy.folder), 'SELECT * FROM best'])}")
+    say(f"Ask it with: {shlex.join(['gridrun', 'query', str(copy.folder)])}")

@@ -13,6 +13,7 @@ from gridrun.cli.preview import show_plan
 from gridrun.cli.reading import RunFolder, summary
 from gridrun.cli.remote import Cluster, remote_run, show_next_steps
 from gridrun.errors import InputError, resume_command
+from gridrun.store.views import best_trials
 
 if TYPE_CHECKING:
     from gridrun.store.location import Location
@@ -40,15 +41,10 @@ AnyAddress = Annotated[
 ]
 
 JOB_SERVER = ("http://", "https://")
-# Within each repeat: one repeat's test lines are training lines in another.
 BEST = """
     SELECT drug_id, drug, repeat, reducer, coalesce(k::TEXT, 'all') AS k, learner,
         cv_{metric}, test_mse, baseline_mse, test_pearson
-    FROM trials
-    QUALIFY row_number() OVER (
-        PARTITION BY drug_id, repeat ORDER BY cv_{metric}, n_features, trial_id
-    ) = 1
-    ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
+    FROM ({best})
 """
 
 
@@ -132,7 +128,8 @@ def _sweep(work: Callable[[], "Results"], folder: "Location") -> "Results":
         raise typer.Exit(INTERRUPTED) from None
     now = results.status()
     say(summary(now))
-    columns, best = results.rows(BEST.format(metric=results.manifest.settings["search.metric"]))
+    metric = results.manifest.settings["search.metric"]
+    columns, best = results.rows(BEST.format(metric=metric, best=best_trials(metric)))
     if best:
         more = f" (the first {SHOWN_ROWS} of {len(best):,})" if len(best) > SHOWN_ROWS else ""
         print(f"The setting with the lowest cross-validation error for each drug{more}:")

@@ -1,13 +1,20 @@
 """The views that SQL offers beside the tables."""
 
-VIEWS = {
-    "best": """
+
+def best_trials(metric: str) -> str:
+    """SQL for each drug's trial with the lowest cross-validated `metric`."""
+    # Within each repeat: one repeat's test lines are training lines in another.
+    return f"""
         SELECT * FROM trials
         QUALIFY row_number() OVER (
-            PARTITION BY drug_id, repeat ORDER BY cv_mse, n_features, trial_id
+            PARTITION BY drug_id, repeat ORDER BY cv_{metric}, n_features, trial_id
         ) = 1
         ORDER BY try_cast(drug_id AS BIGINT), drug_id, repeat
-    """,
+    """
+
+
+VIEWS = {
+    "best": best_trials("mse"),
     # General sensitivity and the screens' agreement read the test lines: they are yardsticks.
     "best_vs_baselines": """
         SELECT drug_id, drug, repeat, reducer, k, learner, trial_id,
