@@ -26,11 +26,10 @@ def demands(tmp_path_factory):
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_a_learner_that_copies_features_asks_for_more_memory_with_more(demands, learner):
+def test_every_learner_asks_for_more_memory_with_more_features(demands, learner):
     narrow, wide = demands(["variance", "genome_wide"], learner)
     assert narrow.memory < GB
-    # The ridges read the features in place.
-    assert wide.memory == narrow.memory if "ridge" in learner else wide.memory > narrow.memory
+    assert wide.memory > narrow.memory
     assert not narrow.gpu
 
 
