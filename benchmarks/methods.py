@@ -168,7 +168,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--sizes", nargs="+", choices=SIZES)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10_000))
     parser.add_argument(
-        "--limit", type=float, default=30, help="CPU seconds for a larger cell; a quarter if binary"
+        "--limit", type=float, default=25, help="CPU seconds for a larger cell; a quarter if binary"
     )
     options, known = parser.parse_args(arguments), [*REDUCERS, *LEARNERS]
     if unknown := set(options.methods) - set(known):

@@ -47,7 +47,9 @@ def standardise(X: Floats) -> tuple[Floats, Floats, Floats]:
 
 def gram_memory(n_samples: int, n_features: int) -> int:
     """The bytes of a solver's Gram matrices, in double and in single precision."""
-    return 12 * min(n_features, _widest_gram(n_samples)) ** 2
+    widest = _widest_gram(n_samples)
+    working_set = min(widest, 2 * n_samples)
+    return 12 * (n_features if n_features <= widest else working_set) ** 2
 
 
 def _widest_gram(n_samples: int) -> int:
