@@ -31,6 +31,7 @@ class GeneList(Selector):
     """
 
     supplied = ("columns",)
+    blockwise = True
 
     def __init__(
         self,
