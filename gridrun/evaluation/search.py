@@ -16,7 +16,8 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from gridrun.learners.base import Floats, HeldOut, Scorer
+from gridrun.arrays import Floats
+from gridrun.learners.base import HeldOut, Scorer
 from gridrun.learners.space import Dimension, Params, Range, Space
 
 Method = Literal["tpe", "random", "grid"]

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from gridrun.arrays import Floats
 from gridrun.errors import InputError
 from gridrun.learners.space import Params, Problem, Space
 from gridrun.reducers.submatrix import Submatrix
 
-Floats = NDArray[np.float64]
 # What a factorised learner makes of one round's features.
 Factors = dict[str, Floats]
 
@@ -168,6 +168,31 @@ class Learner(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = self.multi_drug
         return tags
+
+
+class LinearLearner(Learner):
+    """A learner whose `fit` sets these.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        On the scale of X; zero for a constant column.
+    standardised_coef_ : ndarray of shape (n_features,)
+        The change in y for one standard deviation of each feature.
+    intercept_ : float
+    """
+
+    coef_: Floats
+    standardised_coef_: Floats
+    intercept_: float
+
+    def predict(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
+
+    def importances(self) -> Floats:
+        check_is_fitted(self)
+        return self.standardised_coef_
 
 
 def validate_screen(learner: Learner, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:

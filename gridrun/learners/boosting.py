@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gridrun.learners.base import Floats, Fold, Learner, Scorer
+from gridrun.arrays import Floats
+from gridrun.learners.base import Fold, Learner, Scorer
 from gridrun.learners.space import Params, Problem, Space
 from gridrun.options import Count, Positive, Seed, check_options
 

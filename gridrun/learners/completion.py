@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Floats
 from gridrun.learners.spectrum import Spectrum
 
 # Ratios of noise to signal, for a kernel whose mean diagonal is 1.

@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
+from gridrun.arrays import Floats, Indices, Singles
 from gridrun.errors import CannotExist
-from gridrun.learners.base import Floats
 from gridrun.reducers.base import centre
-from gridrun.reducers.submatrix import Indices
 
-Singles = NDArray[np.float32]
 Initialiser = Literal["glorot_uniform", "he_normal", "he_uniform"]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 

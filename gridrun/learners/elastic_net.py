@@ -5,15 +5,16 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from gridrun.learners.base import Floats, Fold, Learner, Scorer
+from gridrun.arrays import Floats
+from gridrun.learners.base import Fold, Learner, LinearLearner, Scorer
 from gridrun.learners.elastic_net_path import TOLERANCE, PathSolver, gram_memory, standardise
 from gridrun.learners.space import Params, Problem, Range, Space
 from gridrun.options import Positive, Share, check_options
 
 
-class ElasticNet(Learner):
+class ElasticNet(LinearLearner):
     """Linear regression with lasso and ridge penalties on standardised columns Z.
 
     Minimises |y - b0 - Zb|^2 / 2n + lambda * alpha * |b|_1 + lambda * (1 - alpha) * |b|^2 / 2s.
@@ -29,14 +30,6 @@ class ElasticNet(Learner):
         `alpha` and `penalty` its `l1_ratio` and `alpha`.
     tol : float
         The largest violation of an optimality condition, in standard deviations of y.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-        On the scale of X; zero for a constant column.
-    standardised_coef_ : ndarray of shape (n_features,)
-        The change in y for one standard deviation of each feature.
-    intercept_ : float
     """
 
     path = "penalty"
@@ -81,14 +74,6 @@ class ElasticNet(Learner):
         self.coef_ = self.standardised_coef_ * weight
         self.intercept_ = solver.y_mean - float(mean @ self.coef_)
         return self
-
-    def predict(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
-
-    def importances(self) -> Floats:
-        check_is_fitted(self)
-        return self.standardised_coef_
 
     def scorer(self, folds: Sequence[Fold]) -> Scorer:
         return PathScorer(self, folds)

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import lapack, solve
 from sklearn.exceptions import ConvergenceWarning
 
-from gridrun.learners.base import Floats
-from gridrun.learners.elastic_net_kernel import Singles, descend_path, solve_shifted
+from gridrun.arrays import Floats, Singles
+from gridrun.learners.elastic_net_kernel import descend_path, solve_shifted
 
 TOLERANCE = 3e-5
 MAX_SWEEPS = 100_000

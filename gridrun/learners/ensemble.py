@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import cho_factor, cho_solve
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gridrun.arrays import Flags, Floats
 from gridrun.errors import CannotExist
-from gridrun.learners.base import Floats, Learner, column_types, validate_screen
+from gridrun.learners.base import Learner, column_types, validate_screen
 from gridrun.learners.completion import complete, noise_ratio, ridge_fits
 from gridrun.learners.relevance import (
     BroadKernel,
@@ -77,7 +78,7 @@ class _Screen(NamedTuple):
     broad: Floats
     spectrum: Spectrum
     responses: Floats
-    missing: NDArray[np.bool_]
+    missing: Flags
 
 
 class _General:

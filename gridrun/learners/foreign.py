@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from gridrun.arrays import Floats
 from gridrun.errors import InputError
-from gridrun.learners.base import Floats, Learner
+from gridrun.learners.base import Learner
 from gridrun.learners.prototype import Adapter, Prototype
 from gridrun.learners.space import Problem, Space
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Floats
 from gridrun.learners.forest_split import Ints, Rows, step
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridrun.arrays import Floats
 from gridrun.reducers.base import centre
-from gridrun.reducers.submatrix import Floats, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 
 class Products(NamedTuple):

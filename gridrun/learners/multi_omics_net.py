@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gridrun.arrays import Floats, Indices
 from gridrun.errors import CannotExist
-from gridrun.learners.base import Floats, Learner, column_types, validate_screen
+from gridrun.learners.base import Learner, column_types, validate_screen
 from gridrun.learners.dense import (
     Layer,
     ProperShare,
@@ -29,7 +29,7 @@ from gridrun.options import Count, Positive, Seed, check_options
 from gridrun.reducers.base import centre, descending
 from gridrun.reducers.line_space import LineSpace
 from gridrun.reducers.pca import ScaledPCA
-from gridrun.reducers.submatrix import Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 if TYPE_CHECKING:
     import torch
@@ -231,11 +231,6 @@ class MultiOmicsNet(Learner):
         )
         train_autoencoder(block, encoder, decoder, (np.arange(len(block)), None), schedule, rng)
         return encoder.layers()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 def mean_correlation(X: Submatrix, Y: Floats) -> Floats:

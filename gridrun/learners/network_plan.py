@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Floats, Indices
 from gridrun.learners.dense import (
     EarlyStopping,
     Initialiser,
@@ -17,7 +17,6 @@ from gridrun.learners.dense import (
     initial_layers,
     suits_gpu,
 )
-from gridrun.reducers.submatrix import Indices
 
 INITIALISERS: dict[str, Initialiser] = {"tanh": "glorot_uniform", "elu": "he_normal"}
 # Five folds with two dropout rates. The real number must not choose a network's device, or its

@@ -10,7 +10,8 @@ from pydantic import Field
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gridrun.learners.base import Floats, Fold, HeldOut, Learner, Scorer
+from gridrun.arrays import Floats
+from gridrun.learners.base import Fold, HeldOut, Learner, Scorer
 from gridrun.learners.dense import ProperShare, Schedule
 from gridrun.learners.network_plan import Examples, Plan, Recipe
 from gridrun.learners.space import Params, Problem, Space

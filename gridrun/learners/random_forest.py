@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gridrun.arrays import Floats
 from gridrun.errors import CannotExist, InputError
-from gridrun.learners.base import Floats, Fold, HeldOut, Learner, Scorer
+from gridrun.learners.base import Fold, HeldOut, Learner, Scorer
 from gridrun.learners.forest_kernel import Grower, Rules, predict
 from gridrun.learners.space import Dimension, Params, Problem, Range, Space
 from gridrun.options import Count, Seed, check_option, check_options

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.learners.kernels import Products, Standardised
 from gridrun.learners.spectrum import Spectrum
 from gridrun.reducers.base import descending
-from gridrun.reducers.submatrix import Floats, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 
 class BroadKernel:

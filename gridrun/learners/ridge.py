@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gridrun.learners.base import Factors, Floats, Learner
+from gridrun.arrays import Floats
+from gridrun.learners.base import Factors, Learner, LinearLearner
 from gridrun.learners.kernels import Standardised, centred
 from gridrun.learners.space import Problem, Range, Space
 from gridrun.learners.spectrum import RidgePath, Spectrum
@@ -34,18 +35,10 @@ class _Spectral(Learner):
         return features, response.astype(np.float64)
 
 
-class Ridge(_Spectral):
+class Ridge(_Spectral, LinearLearner):
     """Minimises |y - b0 - Zb|^2 + penalty * |b|^2 on standardised columns Z.
 
     This is scikit-learn's `StandardScaler` and then `Ridge(alpha=penalty)`.
-
-    Attributes
-    ----------
-    coef_ : ndarray of shape (n_features,)
-        On the scale of X; zero for a constant column.
-    standardised_coef_ : ndarray of shape (n_features,)
-        The change in y for one standard deviation of each feature.
-    intercept_ : float
     """
 
     # No coefficient is zero, so all genes would add a row for each gene and drug.
@@ -71,14 +64,6 @@ class Ridge(_Spectral):
         self.coef_ = self.standardised_coef_ * factors["inverse_scale"]
         self.intercept_ = float(response.mean() - features.mean(axis=0) @ self.coef_)
         return self
-
-    def predict(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
-
-    def importances(self) -> Floats:
-        check_is_fitted(self)
-        return self.standardised_coef_
 
     def factorise(self, X_fit: Submatrix, X_held: Submatrix) -> Factors:
         scaled, (n_lines, n_features) = Standardised(X_fit), X_fit.shape

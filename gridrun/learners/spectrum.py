@@ -9,10 +9,10 @@ solve (I - H[m, m]) y[m] = H[m, measured] y[measured], a system as small as thei
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Flags, Floats
 from gridrun.reducers.pca import RANK_TOLERANCE
 
 # The path's usual length, for choosing a route. The actual one would let it change a last digit.
@@ -76,9 +76,7 @@ class Spectrum(NamedTuple):
         shrinkage = self.values[:, np.newaxis] / np.add.outer(self.values, penalties)
         return 1 / len(self.vectors) + self.vectors**2 @ shrinkage
 
-    def _solve_by_filling(
-        self, y: Floats, missing: NDArray[np.bool_], penalties: Floats
-    ) -> RidgePath:
+    def _solve_by_filling(self, y: Floats, missing: Flags, penalties: Floats) -> RidgePath:
         n_lines, rank = self.vectors.shape
         mean, absent = y[~missing].mean(), self.vectors[missing]
         centred = np.where(missing, 0, y - mean)
@@ -101,7 +99,7 @@ class Spectrum(NamedTuple):
             freedom * np.log(np.maximum(misfit, np.finfo(float).tiny)) + volume,
         )
 
-    def _solve_afresh(self, y: Floats, missing: NDArray[np.bool_], penalties: Floats) -> RidgePath:
+    def _solve_afresh(self, y: Floats, missing: Flags, penalties: Floats) -> RidgePath:
         """Decompose the measured lines' principal coordinates: cheaper when those are few."""
         lengths = np.sqrt(self.values)
         coordinates = self.vectors[~missing] * lengths

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Floats, Indices
 from gridrun.learners.dense import EarlyStopping, Layer, Schedule
 from gridrun.learners.torch_device import affine, product, to_device
-from gridrun.reducers.submatrix import Indices
 
 # Keras's value; torch's is 1e-8.
 ADAM_EPSILON = 1e-7

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from gridrun.arrays import Floats
 from gridrun.errors import CannotExist
 from gridrun.learners.dense import (
     ProperShare,
@@ -19,7 +20,7 @@ from gridrun.learners.dense import (
 from gridrun.options import Count, NonNegative, Positive, Seed
 from gridrun.reducers.base import Needs, Reducer
 from gridrun.reducers.line_space import MAX_SHARED_BYTES, shared_line_space
-from gridrun.reducers.submatrix import Floats, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 if TYPE_CHECKING:
     import torch

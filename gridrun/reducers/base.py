@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import CannotExist, InputError, name_some
 from gridrun.options import check_options
-from gridrun.reducers.submatrix import BLOCK_WIDTH, Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import BLOCK_WIDTH, Submatrix
 
 # A setting of a reducer, and how many leading columns it keeps.
 Cut = tuple[dict[str, Any], int]

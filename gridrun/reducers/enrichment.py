@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.options import Count, Positive
 from gridrun.reducers.base import Needs, Selector, centre
 from gridrun.reducers.enrichment_kernel import log_tail, running_sum_scores
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # Log p-values that agree to this many decimals are tied.
 DECIMALS = 8

@@ -9,11 +9,12 @@ from sklearn import feature_selection
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 
+from gridrun.arrays import Floats, Indices
 from gridrun.errors import InputError
 from gridrun.learners.prototype import Adapter, Prototype, leaf
 from gridrun.options import Count
 from gridrun.reducers.base import Needs, Reducer, Selector, descending
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # The options by which estimators count their output columns.
 K_OPTIONS = ("k", "n_components", "n_features_to_select", "n_clusters", "max_features")

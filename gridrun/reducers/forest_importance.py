@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from gridrun.arrays import Floats, Indices
 from gridrun.errors import CannotExist
 from gridrun.learners.base import Fold
 from gridrun.learners.random_forest import RandomForest
@@ -13,7 +14,7 @@ from gridrun.learners.space import Params, Problem
 from gridrun.options import Count, Seed, check_option
 from gridrun.reducers.base import Needs, Selector
 from gridrun.reducers.correlation import descending_then_by_correlation
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 Mtry = Count | Literal["sqrt", "all"]
 Counts = Count | Annotated[list[Count], Field(min_length=1)]

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gridrun.arrays import Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
-from gridrun.reducers.submatrix import Indices
 from gridrun.reducers.target_aliases import ALIASES
 
 # Neither HLA-A nor NKX2-1, which are single genes.

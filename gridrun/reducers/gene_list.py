@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some, suggest
 from gridrun.options import Count
 from gridrun.reducers.base import Selector, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 MAX_NAMED = 100
 

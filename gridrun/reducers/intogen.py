@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count
 from gridrun.reducers.base import Needs, Selector, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 
 class DriverGenes(Selector):

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from gridrun.arrays import Floats
 from gridrun.reducers.pca import ScaledPCA
-from gridrun.reducers.submatrix import Floats, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # Enough for eleven rounds on a thousand lines.
 MAX_SHARED_BYTES = 160 * 2**20

@@ -5,10 +5,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from gridrun.arrays import Floats, Indices
 from gridrun.options import Count, NonNegative
 from gridrun.reducers.base import Needs, Selector, descending
 from gridrun.reducers.mrmr_kernel import UNITS, Bits, Integers, binned, entropy, joint_entropy
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # Scores this close, in nats, are tied.
 TIE = 1e-10

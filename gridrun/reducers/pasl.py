@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count, Positive, Share
@@ -14,7 +15,7 @@ from gridrun.reducers.base import Needs, Reducer, centre, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.pasl_eigen import aligned
 from gridrun.reducers.pasl_kernel import dictionary, find_atoms
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 MIN_GENES = 2
 # Atoms are dependent along eigenvalues of their Gram matrix below this share of the largest.

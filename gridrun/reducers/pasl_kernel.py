@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from gridrun.arrays import Floats, Indices
 from gridrun.reducers.pasl_eigen import (
     SMALL,
     aligned,
@@ -21,7 +22,6 @@ from gridrun.reducers.pasl_eigen import (
     leading_variances,
     variance_bound,
 )
-from gridrun.reducers.submatrix import Floats, Indices
 
 # Values within this share of each other are tied.
 TIE = 1e-9

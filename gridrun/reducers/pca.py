@@ -6,9 +6,10 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.linalg.blas import dsyrk
 
+from gridrun.arrays import Floats
 from gridrun.options import Count
 from gridrun.reducers.base import Reducer, centre
-from gridrun.reducers.submatrix import Floats, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # An eigenvalue below this share of the largest is rounding error, not a component.
 RANK_TOLERANCE = 1e-11

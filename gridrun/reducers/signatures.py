@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError
 from gridrun.options import Count
 from gridrun.reducers.base import Needs, centre, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 from gridrun.reducers.targets import Aliases, FromTargets
 
 

@@ -5,11 +5,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from gridrun.arrays import Floats, Indices
 from gridrun.learners.elastic_net_path import TOLERANCE, elastic_net_path, gram_memory, standardise
 from gridrun.options import Count, Positive, Seed, Share
 from gridrun.reducers.base import Cut, Needs, Selector
 from gridrun.reducers.correlation import descending_then_by_correlation
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 # A standardised coefficient below this does not count as chosen.
 SMALLEST_COEFFICIENT = 1e-5

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from gridrun.arrays import Floats, Indices
 
 # Wide enough for BLAS to run at full speed, narrow enough to stay in the cache.
 BLOCK_WIDTH = 256

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import CannotExist, name_some
 from gridrun.options import Count
 from gridrun.reducers.base import Needs, Reducer, Selector, checked_columns
 from gridrun.reducers.gene_index import GeneIndex
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 from gridrun.reducers.target_matching import TargetMatcher
 
 Aliases = dict[str, list[str] | str] | None

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from gridrun.arrays import Floats, Indices
 from gridrun.options import Count
 from gridrun.reducers.base import Selector, centre, descending
-from gridrun.reducers.submatrix import Floats, Indices, Submatrix
+from gridrun.reducers.submatrix import Submatrix
 
 
 class TopVariance(Selector):
