@@ -76,7 +76,10 @@ def test_a_yaml_example_is_part_of_a_valid_experiment(block):
     assert parse_experiment(whole).grid
 
 
-@pytest.mark.parametrize("block", [b for b in blocks("sh") if commands_in(*b.values)])
+LOCAL = [b for b in blocks("sh") if commands_in(*b.values) and "--cluster" not in b.values[0]]
+
+
+@pytest.mark.parametrize("block", LOCAL)
 def test_a_shell_example_runs(block, workplace, cli):
     for arguments in commands_in(block):
         status, _, said = cli(*arguments)

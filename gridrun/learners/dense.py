@@ -20,8 +20,7 @@ Initialiser = Literal["glorot_uniform", "he_normal", "he_uniform"]
 ProperShare = Annotated[float, Field(gt=0, lt=1)]
 
 # The multiplications in one step's forward pass from which a GPU is used. Such a step takes a CPU
-# thread a few milliseconds, which should be several times what launching its kernels takes. This
-# is an estimate, which benchmarks/gpu.py can check.
+# thread a few milliseconds, several times what launching its kernels takes (benchmarks/gpu.py).
 GPU_FROM = 100_000_000
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {

@@ -12,8 +12,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
+from gridrun.arrays import Floats, Singles
+
 Indices = NDArray[np.uint32]
 
 _kernel = njit(cache=True, fastmath=True, error_model="numpy")

@@ -14,8 +14,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from gridrun.arrays import Floats
 from gridrun.learners import forest_draws, forest_lanes, forest_rows, forest_split
-from gridrun.learners.base import Floats
 from gridrun.learners.forest_draws import child_keys, draw_bootstrap, draw_features
 from gridrun.learners.forest_rows import copy_rows, partition, summarise, threshold_at
 from gridrun.learners.forest_split import (

@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from gridrun.learners.base import Floats
+from gridrun.arrays import Floats
 from gridrun.learners.forest_lanes import (
     LANES,
     count_bits,

@@ -2,13 +2,12 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from gridrun.reducers.submatrix import Floats, Indices
+from gridrun.arrays import Flags, Floats, Indices
 
 
-def running_sum_scores(members: NDArray[np.bool_]) -> tuple[Indices, Indices]:
+def running_sum_scores(members: Flags) -> tuple[Indices, Indices]:
     """The size and score of each set, a column of `members` (lines in order, sets).
 
     The sum gains n - m at each of the m members and loses m elsewhere. The score is the first of
@@ -34,7 +33,7 @@ def log_tail(n_lines: int, sizes: Indices, heights: Indices) -> Floats:
 
 
 @njit(cache=True)
-def _walk(members: NDArray[np.bool_], sizes: Indices, running: Indices, scores: Indices) -> None:
+def _walk(members: Flags, sizes: Indices, running: Indices, scores: Indices) -> None:
     n_lines, n_sets = members.shape
     for line in range(n_lines):
         for column in range(n_sets):

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gridrun.reducers.submatrix import Floats
+from gridrun.arrays import Floats
 
 Bits = NDArray[np.uint64]
 Integers = NDArray[np.int64]

@@ -12,7 +12,7 @@ from numba import njit
 from numpy.typing import DTypeLike
 from scipy.linalg.lapack import dstev, dsyev
 
-from gridrun.reducers.submatrix import Floats, Indices
+from gridrun.arrays import Floats, Indices
 
 # Up to this many genes, a full decomposition is the faster.
 SMALL = 32

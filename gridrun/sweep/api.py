@@ -12,7 +12,6 @@ from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
 from gridrun.data.panel import Panel
 from gridrun.errors import InputError, SweepError, reason_of, resume_command
-from gridrun.evaluation.timing import estimate_seconds
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
 from gridrun.store import manifest as manifests
@@ -125,6 +124,9 @@ def dry_run(
     finished = Results(folder).query("SELECT trial_id FROM trials").trial_id if exists else []
     trials["finished"] = trials.trial_id.isin(finished)
     if timed:
+        # Only now, because Numba is slow to import.
+        from gridrun.evaluation.timing import estimate_seconds
+
         done = set(finished)
         if left := {key: n for key, n in plan.models.items() if key.trial_id not in done}:
             progress.say("Timing a few trials, which --no-timing leaves out. Nothing is saved.")

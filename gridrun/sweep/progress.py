@@ -14,13 +14,14 @@ from rich.text import Text
 BAR_SECONDS = 0.2
 # Lines come less often as a sweep goes on, so that a log stays short.
 FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 5, 120
+# The rate counts from this trial on: the first ones wait for Ray and the compiler.
+WARM_UP_TRIALS = 10
 
 
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self.console = Console(stderr=True, quiet=quiet)
-        self.total = self.done = self.failed = 0
-        # The rate counts from the first trial to end, which waited for Ray and the compiler.
+        self.total = self.done = self.failed = self._ended = 0
         self._first: tuple[int, float] | None = None
         self._started = self._shown = time.monotonic()
         self._live: Live | None = None
@@ -39,7 +40,9 @@ class Progress:
 
     def advance(self, failed: bool) -> None:
         self.done += 1
-        self._first = self._first or (self.done, time.monotonic())
+        self._ended += 1
+        if self._ended == min(WARM_UP_TRIALS, self.total // 10 + 1):
+            self._first = self.done, time.monotonic()
         self.failed += failed
 
     def refresh(self) -> None:

@@ -16,6 +16,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda p: p.stem)
 def test_a_notebook_runs_on_the_demo(path, tmp_path, tmp_path_factory):
     notebook = nbformat.read(path, as_version=4)
