@@ -108,6 +108,11 @@ class _Driver:
             try:
                 self.tick(working=False)
                 run_wave(wave, self.pool.request, self.exchange_name, self)
+            except SweepError:
+                # If the exchange is gone, that is the cause of whatever a worker has reported.
+                self.heartbeat = self.exchange.wish.remote()
+                self._check_exchange(timeout=SURVEY_SECONDS)
+                raise
             except NoNodeFits as refusal:
                 # Unless they can ask for less now, as when the last GPU has gone.
                 requests = self.attempts.requests(wave, self.pool.nodes)
@@ -170,10 +175,10 @@ class _Driver:
             self.pool.survey()
             self.surveyed_at = time.monotonic()
 
-    def _check_exchange(self) -> None:
+    def _check_exchange(self, timeout: float = 0) -> None:
         """Without it every trial would fail, as they would when its node or Ray itself is gone."""
         try:
-            ray.get(self.heartbeat, timeout=0)
+            ray.get(self.heartbeat, timeout=timeout)
         except ray.exceptions.GetTimeoutError:
             return
         except ray.exceptions.RayError as error:

@@ -95,6 +95,7 @@ def test_the_memory_monitor_costs_only_the_trial_that_takes_too_much(data, tmp_p
     ]
 
 
+@pytest.mark.slow
 def test_trials_state_their_memory_and_one_that_no_node_can_hold_fails_promptly(
     data, tmp_path, monkeypatch, capsys
 ):
@@ -109,6 +110,7 @@ def test_trials_state_their_memory_and_one_that_no_node_can_hold_fails_promptly(
     assert "needs 1048576.0 GB of memory, but no node has that" in results.failures.message[0]
 
 
+@pytest.mark.slow
 def test_a_worker_with_other_versions_is_named_and_no_trial_is_blamed(data, tmp_path, monkeypatch):
     ours = versions.installed()
     ours["packages"]["numpy"] = "0.1"
@@ -137,6 +139,7 @@ def test_losing_the_shared_data_stops_the_sweep_and_blames_no_trial(data, tmp_pa
     assert (status.finished > 0, status.failed) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_running_cluster_is_joined_by_address_and_its_gpu_is_used(data, tmp_path, monkeypatch):
     start = connection._init
     monkeypatch.setattr(connection, "_init", lambda *a, **k: start(*a, **k, num_gpus=1))

@@ -21,6 +21,8 @@ from tests.support import (
     write_experiment,
 )
 
+pytestmark = pytest.mark.slow
+
 LONG_GRID = GRID | {"drugs": "all", "k": "1..70"}
 
 
