@@ -103,7 +103,12 @@ class _Relay(_Disposable, tune.Callback):
 
     def on_trial_error(self, trial: LeanTrial, **info: Any) -> None:  # type: ignore[override]
         report = str(trial.error)
-        lost_node = getattr(trial.error, "preempted", False) or NODE_LOST.search(report)
+        lost_node = (
+            # What a node's actors are until Ray has declared it dead.
+            isinstance(trial.error, ray.exceptions.ActorUnavailableError)
+            or getattr(trial.error, "preempted", False)
+            or NODE_LOST.search(report)
+        )
         if getattr(trial.error, "actor_init_failed", False) and not lost_node:
             # Raised from here, Tune would take it for a fault of its own.
             self.stop = SweepError(f"A worker cannot start: {_cause(report)}")

@@ -157,8 +157,8 @@ def lose_nodes(folder, experiment):
     chance, out = random.Random(0), folder / "run"
     with autoscaling_cluster(folder, cpus_each=1):
         sweep = start_sweep(experiment, out)
-        # The last time, every node at once.
-        for n_lost in (1, 2, N_WORKERS):
+        # Three times every node at once, which is as often as a trial may kill its worker.
+        for n_lost in (1, 2, N_WORKERS, N_WORKERS, N_WORKERS):
             wait_until(lambda: len(worker_nodes()) == N_WORKERS)
             done = n_finished(out)
             wait_until(lambda done=done: n_finished(out) > done)

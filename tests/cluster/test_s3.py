@@ -26,6 +26,7 @@ from gridrun.store.writer import Writer
 from tests.cluster.namespaces import run_isolated
 from tests.support import (
     GRID,
+    ROOT,
     assert_same_tables,
     n_finished,
     start_gridrun,
@@ -73,6 +74,7 @@ def command(*arguments):
 def kill_and_resume(folder, experiment, expression):
     start_s3()
     os.chdir(folder)
+    os.environ["PYTHONPATH"] = str(ROOT)
     sweep = start_gridrun("run", experiment, "--out", URL, "--cpus", 1)
     wait_until(lambda: n_finished(locate(URL)))
     assert gridrun.load(URL).status().running

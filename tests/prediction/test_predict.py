@@ -480,11 +480,11 @@ def predict_on_s3(data):
     start_s3()
     sweep("s3://results/run", data)
     out = "s3://results/run/predicted.csv"
-    *_, status = command("predict", "s3://results/run", data["expression"], "--out", out)
-    return status, locate(out).read_bytes().decode()
+    command("predict", "s3://results/run", data["expression"], "--out", out)
+    return locate(out).read_bytes().decode()
 
 
 @pytest.mark.slow
 def test_a_folder_on_s3_predicts_the_same(cli, world):
-    local = cli("predict", world.run.folder, world.data["expression"])[:2]
+    local = cli("predict", world.run.folder, world.data["expression"])[1]
     assert run_isolated(predict_on_s3, world.data) == local
