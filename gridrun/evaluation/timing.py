@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numba.core import event
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from gridrun.arrays import Flags
 from gridrun.evaluation.keys import TrialKey
 from gridrun.evaluation.reduction import reductions
 from gridrun.evaluation.sharing import Fit, Group, Recipes
@@ -127,7 +127,7 @@ def _power_law(points: Mapping[int, float], size: int) -> float:
 
 @dataclass(frozen=True)
 class _FirstFold(Splitter):
-    def split(self, repeat: int, drug_id: str, measured: NDArray[np.bool_]) -> Split:
+    def split(self, repeat: int, drug_id: str, measured: Flags) -> Split:
         return replace(super().split(repeat, drug_id, measured), n_folds=1)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import ray
 
+from gridrun.data.findings import count
 from gridrun.errors import SweepError
 from gridrun.sweep.capacity import GB, Nodes, Request, launch_failure
 from gridrun.sweep.exchange import other_wishes
@@ -76,14 +77,12 @@ class Pool:
             failure = launch_failure()
             why = f" The autoscaler could not add a node ({failure})." if failure else ""
             return f"Waiting: {lack}.{why} Trials start as soon as a worker joins."
-        if self._idle_seconds > IDLE_SECONDS and self._is_taken():
+        if not self.embedded and self._idle_seconds > IDLE_SECONDS and self._is_taken():
             return "Waiting: other jobs hold the cluster. Trials start as soon as they let go."
         each = f", each trial with {self.request}" if self.request != Request() else ""
-        beside = f", beside {n_others} other sweep{'s' * (n_others > 1)}" if n_others else ""
+        beside = f", beside {count(n_others, 'other sweep')}" if n_others else ""
         return f"Running on {slots} of Ray's CPUs{each}{beside}."
 
     def _is_taken(self) -> bool:
         free = ray.available_resources()
-        return not self.embedded and any(
-            free.get(name, 0) < amount for name, amount in self.request.resources().items()
-        )
+        return any(free.get(name, 0) < amount for name, amount in self.request.resources().items())
