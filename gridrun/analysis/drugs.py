@@ -24,18 +24,24 @@ def significance(trials: pd.DataFrame, pick: Pick = "cv") -> pd.DataFrame:
 def baseline_check(trials: pd.DataFrame) -> pd.DataFrame:
     """For each drug, whether anything predicts better than the training mean.
 
-    `beats_baseline` is about the pick by cross-validation. `any_beats_baseline` is about the
+    `beats_baseline` is about the pick by cross-validation. `any_beats_baseline` also counts the
     luckiest setting on the test lines. `retained` is Koras' rule: some model has a RelRMSE above
     1.01 and a positive r.
     """
     table = optimism(trials)
-    models = scores(trials, ["model"])
-    gaining = models[(models.rel_rmse > KORAS_MIN_REL_RMSE) & (models.test_pearson > 0)]
     return table[["drug_id", "drug", "by_cv", "by_test"]].assign(
         beats_baseline=table.by_cv < 1,
-        any_beats_baseline=table.by_test < 1,
-        retained=table.drug_id.isin(gaining.drug_id),
+        # A pick that changes between repeats can gain where no one setting does.
+        any_beats_baseline=(table.by_test < 1) | (table.by_cv < 1),
+        retained=table.drug_id.isin(retained_drugs(trials)),
     )
+
+
+def retained_drugs(trials: pd.DataFrame) -> pd.Series:
+    """The ids of the drugs that Koras' rule keeps. It reads test results."""
+    models = scores(require(trials, "a finished trial"), ["model"])
+    gaining = (models.rel_rmse > KORAS_MIN_REL_RMSE) & (models.test_pearson > 0)
+    return models.drug_id[gaining].drop_duplicates()
 
 
 def optimism(trials: pd.DataFrame, papers: Pick = "test") -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy import stats
 
 from gridrun.analysis.comparison import wins
-from gridrun.analysis.drugs import baseline_check
+from gridrun.analysis.drugs import retained_drugs
 from gridrun.analysis.picks import Pick, best, favourite, scores
 from gridrun.analysis.run import Run, require
 from gridrun.analysis.statistics import holm, signed_rank_p
@@ -42,7 +42,7 @@ def koras_wins(
     have run at all.
     """
     trials = trials if models is None else trials[trials.model.isin(models)]
-    kept = baseline_check(trials).query("retained").drug_id
+    kept = retained_drugs(trials)
     complete = trials.groupby("drug_id").model.transform("nunique") == trials.model.nunique()
     retained = trials.assign(complete=complete)[trials.drug_id.isin(kept)]
     require(retained, "a drug for which some model beats the baseline")
@@ -77,7 +77,7 @@ def pathway_scores(run: Run) -> pd.DataFrame:
     The r is missing where every repeat predicted a constant.
     """
     trials = classed(run)
-    kept = trials[trials.drug_id.isin(baseline_check(trials).query("retained").drug_id)]
+    kept = trials[trials.drug_id.isin(retained_drugs(trials))]
     table = scores(kept, ["feature_class", "model"])
     columns = ["drug_id", "drug", "feature_class", "model", "test_pearson", "n_constant"]
     return with_pathways(run, require(table[columns], "a model that beats the baseline"))

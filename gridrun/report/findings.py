@@ -56,7 +56,7 @@ def _baseline(source: Source) -> Finding:
         f"{count(table.significant.sum(), 'drug')}."
     )
     if len(losing):
-        hopeless = source.optimism("test").query("by_test >= 1").drug
+        hopeless = analysis.baseline_check(source.trials).query("~any_beats_baseline").drug
         detail += f" There is no gain for {name_some(losing.drug, 3)}."
         if len(hopeless):
             detail += f" Not even the luckiest setting gains for {name_some(hopeless, 3)}."
@@ -174,8 +174,10 @@ def _enough(source: Source) -> Finding:
 
 def _optimism(source: Source) -> Finding:
     table = require(source.optimism("test").dropna(), "a response that varies")
-    require(table[table.optimism > 0], "a pick that differs")
     honest, flattered = table.by_cv.mean(), table.by_test.mean()
+    # Over repeats, the papers keep one setting, which can do worse than a pick within each.
+    if flattered >= honest:
+        raise Unsupported("It needs a pick by test error that flatters.")
     return Finding(
         f"Picking by test error would understate the error by {1 - flattered / honest:.1%}.",
         f"The papers pick that way. It would put the mean error at {flattered:.1%} of the "

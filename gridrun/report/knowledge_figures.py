@@ -95,7 +95,10 @@ def pathways(source: Source) -> Tabs:
             named = named.loc[order.sort_values(ascending=False).index]
             plots.boxes(ax, named, "row", "test_pearson", ("feature_class", CLASSES))
 
-        note = f"* The paper's Mann-Whitney p is below 0.05.{constants_note(table)}"
+        note = (
+            "Only the drugs for which some model beats the baseline on the test lines, which "
+            f"flatters r. * The paper's Mann-Whitney p is below 0.05.{constants_note(table)}"
+        )
         return Chart(table, draw, "test r", note=note)
 
     def paired() -> Chart:

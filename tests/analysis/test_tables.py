@@ -113,6 +113,13 @@ def test_drugs_for_which_nothing_beats_the_baseline():
     assert check.any_beats_baseline.tolist() == [True, True, False]
 
 
+def test_a_pick_that_gains_by_changing_between_repeats_counts_as_a_gain():
+    table = trials("reducer repeat cv_mse test_mse", ("a", 0, 1, 1.8), ("a", 1, 2, 3),
+                   ("b", 0, 2, 3), ("b", 1, 1, 1.8))  # fmt: skip
+    [row] = analysis.baseline_check(table).itertuples()
+    assert (row.beats_baseline, row.any_beats_baseline) == (True, True)
+
+
 def test_koras_wins_keep_complete_drugs_apart_and_drop_the_unpredictable():
     table = trials("drug_id reducer cv_mse test_mse", ("A", "a", 1, 1), ("A", "b", 2, 1),
                    ("B", "b", 1, 1), ("C", "a", 1, 3), ("C", "b", 2, 3))  # fmt: skip

@@ -247,6 +247,25 @@ def test_a_method_is_named_best_only_if_its_interval_is_above_zero(gaps, headlin
 
 
 @pytest.mark.usefixtures("without_ray")
+def test_findings_do_not_contradict_picks_that_change_between_repeats(data, tmp_path):
+    experiment = {"data": data, "grid": GRID | {"k": 2}, "split": {"repeats": 2}}
+    run = analysis.Run(gridrun.run(experiment, tmp_path))
+    table = run.trials
+    # Each reducer is picked in one repeat. That gains for drug 1, though neither does on average.
+    picked = (table.reducer == "pca") == (table["repeat"] == 0)
+    ratio = picked.map({True: 0.9, False: 1.5})
+    ratio = ratio.where(table.drug_id == "1", picked.map({True: 1.2, False: 1.1}))
+    run.trials = table.assign(cv_mse=2.0 - picked, test_mse=ratio, mse_ratio=ratio)
+    said = " ".join(" ".join(finding[:2]) for finding in findings(Figures(run).source))
+    assert "Not even the luckiest setting gains for Simudrug-2." in said
+    assert "understate" not in said
+
+
+def test_the_papers_pathway_chart_says_that_test_results_chose_its_drugs(demo):
+    assert "on the test lines" in Figures(demo)["pathways"].charts["As in the paper"].note
+
+
+@pytest.mark.usefixtures("without_ray")
 def test_a_k_that_one_reducer_lacks_gets_a_tab_without_that_reducer(data, tmp_path):
     grid = [
         GRID | {"reducers": ["correlation", "pca"], "k": [2, 3, 9]},
