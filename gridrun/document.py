@@ -39,6 +39,14 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+class _Unlisted(InputError):
+    """An override names a reducer or learner that is none of a block's `labels`."""
+
+    def __init__(self, label: str, key: str, labels: list[str]) -> None:
+        super().__init__(f"--set: {label!r} is not among a block's {key}.{suggest(label, labels)}")
+        self.labels = labels
+
+
 def read_as(model: type[Model], path: str | Path, overrides: Sequence[str]) -> Model:
     path = user_path(path)
     if not path.is_file():
@@ -90,9 +98,23 @@ def _replaced(node: Any, keys: list[str], value: Any, name: str = "") -> Any:
     if name in ("reducers", "learners"):
         return _replaced_in_entry(items, keys, value, name)
     if isinstance(node, list) and name == "grid":
-        return [_replaced(block, keys, value) for block in node]
+        return _replaced_in_blocks(node, keys, value)
     mapping = node if isinstance(node, Mapping) else {}
     return {**mapping, key: _replaced(mapping.get(key), rest, value, key)}
+
+
+def _replaced_in_blocks(blocks: list[Any], keys: list[str], value: Any) -> list[Any]:
+    """A method's option is set in the blocks that list the method, of which there must be one."""
+    edited, misses = [], []
+    for block in blocks:
+        try:
+            edited.append(_replaced(block, keys, value))
+        except _Unlisted as error:
+            edited.append(block)
+            misses.append(error.labels)
+    if blocks and len(misses) == len(blocks):
+        raise _Unlisted(keys[1], keys[0], [label for labels in misses for label in labels])
+    return edited
 
 
 def _replaced_in_entry(items: list[Any], keys: list[str], value: Any, name: str) -> list[Any]:
@@ -107,6 +129,4 @@ def _replaced_in_entry(items: list[Any], keys: list[str], value: Any, name: str)
                 else entry
                 for entry in entries
             ]
-    raise InputError(
-        f"--set: {keys[0]!r} is not among a block's {name}.{suggest(keys[0], written)}"
-    )
+    raise _Unlisted(keys[0], name, list(written))

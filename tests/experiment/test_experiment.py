@@ -96,6 +96,14 @@ def test_overrides_reach_one_block_and_one_learner(data):
     }
 
 
+def test_an_override_reaches_a_learner_in_those_blocks_that_have_it(data):
+    content = {"data": data, "grid": [GRID, *[GRID | {"learners": "boosting"}] * 2]}
+    experiment = parse_experiment(content, ["grid.learners.boosting.trees=5"])
+    assert [block.learners[0].options for block in experiment.grid] == [{}, *[{"trees": [5]}] * 2]
+    with pytest.raises(InputError, match="Did you mean 'boosting'"):
+        parse_experiment(content, ["grid.learners.bosting.trees=5"])
+
+
 def test_blocks_are_united_and_drugs_are_found_by_id_or_name(data, tmp_path):
     blocks = [GRID | {"drugs": [1.0, "simudrug-2"]}, GRID | {"drugs": "2", "k": [5, 6]}]
     trials = planned(data, tmp_path, blocks)
