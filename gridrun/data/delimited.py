@@ -70,7 +70,16 @@ def read_delimited(path: Path, member: str, expected: set[str], findings: Findin
     numbers = ends[start] + 1 + np.arange(len(columns[0]) if columns else 0)
     table = Table(path, header, columns, numbers, True if delimiter == ";" else None)
     _refuse_open_quotes(table, delimiter)
-    return table
+    return _without_comments(table, findings)
+
+
+def _without_comments(table: Table, findings: Findings) -> Table:
+    """Drop comments that happen to have a row's number of cells. An id may be #12, though."""
+    if not table.columns:
+        return table
+    is_comment = pc.starts_with(table.columns[0], "# ").fill_null(False)
+    findings.name("ignored {}", "comment row", table.columns[0].filter(is_comment))
+    return table.keep(~is_comment.to_numpy())
 
 
 def _refuse_open_quotes(table: Table, delimiter: str) -> None:
@@ -94,6 +103,9 @@ def _first_lines(head: pa.Buffer) -> list[bytes]:
 
 def _could_delimit(mark: str, lines: list[str]) -> bool:
     """Whether it occurs, and leaves no cell too long for `csv`, as a space in a wide table does."""
+    spaced = [" " in line for line in lines if line.strip()]
+    if mark == " " and 2 * sum(spaced) <= len(spaced):  # Just a title, above a single column.
+        return False
     limit = csv.field_size_limit()
     cells = (cell for line in lines if len(line) > limit for cell in line.split(mark))
     return any(mark in line for line in lines) and max(map(len, cells), default=0) <= limit

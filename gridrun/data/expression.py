@@ -42,7 +42,7 @@ def gene_headers(spec: DataSpec) -> list[str | None]:
 def read_gene_ids(source: Input) -> dict[str, str]:
     """The symbol of each Ensembl id."""
     table = source.table(_ENSEMBL)
-    ids = table.text(table.require(_ENSEMBL[::-1]), _unversioned)
+    ids = table.text(table.require(_ENSEMBL[::-1]), unversioned)
     column = table.require(["hgnc_symbol", source.spec.columns.gene, *_SYMBOLS, "gene"])
     symbols = unambiguous(zip(ids, gene_names(table, column), strict=True))
     source.findings.say(f"{count(len(table.rows), 'gene')}, {len(symbols):,} with one Ensembl id")
@@ -52,7 +52,7 @@ def read_gene_ids(source: Input) -> dict[str, str]:
 def read_expression(source: Input, lines: Lines, symbols: Mapping[str, str]) -> Block:
     block = read_matrix(source, _expression_table(source), lines)
     release_parser_memory()
-    names = [_unversioned(name) for name in block.names]
+    names = [unversioned(name) for name in block.names]
     blank = names.count("")
     source.findings.say(
         f"found {count(len(names) - blank, 'gene')} and {count(block.n_lines, 'line')}"
@@ -131,7 +131,8 @@ def gene_names(table: Table, column: int) -> list[str]:
     return names
 
 
-def _unversioned(name: str) -> str:
+def unversioned(name: str) -> str:
+    """An Ensembl id without its version; any other name as it is."""
     return name.partition(".")[0] if name.startswith("ENSG") else name
 
 

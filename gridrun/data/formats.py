@@ -19,6 +19,8 @@ from gridrun.data.spec import DataSpec
 from gridrun.data.table import Names, Table, fold_header
 from gridrun.errors import InputError
 
+WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+PARQUET = {".parquet", ".pq"}
 _FOOTER = re.compile(r"\s*((grand )?totals?|sum|mean|average|median)\s*:?\s*", re.IGNORECASE)
 
 
@@ -35,11 +37,11 @@ class Input:
         """Read it. A row that holds one of the `expected` names is the header."""
         _, suffix = read_bytes(self.path, member, limit=0)
         names = {fold_header(name) for name in expected if name}
-        if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        if suffix in WORKBOOKS:
             table = _read_workbook(
                 self.path, read_bytes(self.path, member)[0], names, self.findings
             )
-        elif suffix in (".parquet", ".pq"):
+        elif suffix in PARQUET:
             table = _read_parquet(self.path, read_bytes(self.path, member)[0])
         else:
             table = read_delimited(self.path, member, names, self.findings)

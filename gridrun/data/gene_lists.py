@@ -6,15 +6,14 @@ from collections.abc import Callable, Mapping, Set
 import numpy as np
 import pyarrow as pa
 
-from gridrun.data.expression import gene_headers, gene_names
+from gridrun.data.expression import gene_headers, gene_names, unversioned
 from gridrun.data.files import read_text
 from gridrun.data.findings import count
-from gridrun.data.formats import Input
+from gridrun.data.formats import PARQUET, WORKBOOKS, Input
 from gridrun.data.prior_knowledge import gmt_rows, note_unmeasured
 from gridrun.data.table import Table, fold_header
 from gridrun.errors import InputError, name_some
 
-_BINARY = {".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq"}
 _ENDINGS = re.compile(r"(?i)\.[a-z]+(\.(gz|bz2|xz|zip))?$")
 _CELL = re.compile(r"[^\t,;|]+")
 _WORD = re.compile(r"[^\s,;|]+")
@@ -30,7 +29,7 @@ def read_gene_lists(
     folded = {gene.casefold(): gene for gene in measured}
 
     def spelt(gene: str) -> str:
-        gene = gene.partition(".")[0] if gene.startswith("ENSG") else gene
+        gene = unversioned(gene)
         gene = symbols.get(gene, gene)
         return gene if gene in measured else folded.get(gene.casefold(), gene)
 
@@ -38,7 +37,7 @@ def read_gene_lists(
     if ".gmt" in suffixes:
         own = {name: genes for _, name, genes in gmt_rows(source)}
     else:
-        table = None if suffixes & _BINARY else _bare_list(source)
+        table = None if suffixes & (WORKBOOKS | PARQUET) else _bare_list(source)
         table = table or source.table(gene_headers(source.spec))
         own = _table_lists(table, source, lambda cell: spelt(cell) in measured)
     own = {name: list(dict.fromkeys(map(spelt, filter(None, own[name])))) for name in own}

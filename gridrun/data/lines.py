@@ -173,26 +173,28 @@ def _is_number(text: str) -> bool:
 
 
 def row_keys(table: Table, spec: DataSpec) -> tuple[dict[str, list[str]], list[int]]:
-    """The ids of a table with one line in each row, and its other columns."""
+    """The ids of each row's line, any kind that is all blank last, and the other columns."""
     columns = id_columns(table, spec) or {"id": label_column(table)}
     others = [column for column in range(len(table.header)) if column not in columns.values()]
-    return {kind: line_ids(table.ids(column)) for kind, column in columns.items()}, others
+    keys = {kind: line_ids(table.ids(column)) for kind, column in columns.items()}
+    return dict(sorted(keys.items(), key=lambda item: not any(item[1]))), others
 
 
 def line_ids(labels: Sequence[str]) -> list[str]:
     """Ids from labels such as DATA.906826, R's X906826, and DATA.906826.1 for a second column."""
-    prefixed = [_GDSC_COLUMN.fullmatch(label) for label in labels]
-    ids = [
-        normalise_id(found[1] if found and (label[0] != "X" or len(label) > 6) else label)
-        for label, found in zip(labels, prefixed, strict=True)
-    ]
-    ids = [re.sub(r"^ACH\.(?=\d)", "ACH-", line) for line in ids]
-    present = set(ids)
-    bases = [re.sub(r"\.\d$", "", line) for line in ids]
-    return [
-        base if base in present and PUBLIC_ID.fullmatch(base) else line
-        for line, base in zip(ids, bases, strict=True)
-    ]
+    ids = {label: _line_id(label) for label in set(labels)}
+    present = set(ids.values())
+    for label, line in ids.items():
+        base = re.sub(r"\.\d$", "", line)
+        if base in present and PUBLIC_ID.fullmatch(base):
+            ids[label] = base
+    return [ids[label] for label in labels]
+
+
+def _line_id(label: str) -> str:
+    found = _GDSC_COLUMN.fullmatch(label)
+    line = normalise_id(found[1] if found and (label[0] != "X" or len(label) > 6) else label)
+    return re.sub(r"^ACH\.(?=\d)", "ACH-", line)
 
 
 def average_repeats(

@@ -63,7 +63,9 @@ def _of_kind(names: list[str], kind: str, source: Input) -> list[str]:
 
 def _mutation_list(table: Table, source: Input, gene: int) -> Block:
     keys, _ = row_keys(table, source.spec)
-    lines, first, line_at = np.unique(next(iter(keys.values())), True, True)
+    # By the best id that a row has, since not every line has one of each kind.
+    owners = [next(filter(None, ids), "") for ids in zip(*keys.values(), strict=True)]
+    lines, first, line_at = np.unique(owners, return_index=True, return_inverse=True)
     genes, gene_at = np.unique(gene_names(table, gene), return_inverse=True)
     values = np.zeros((len(lines), len(genes)))
     if (call := table.find(_MUTATED)) is None:
@@ -131,7 +133,9 @@ def check_folds(source: Input, given: dict[str, int], used: list[int]) -> None:
 def _one_each(table: Table, lines: list[str], values: list[str], noun: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for row, (line, value) in enumerate(zip(lines, values, strict=True)):
-        if line and found.setdefault(line, value) != value:
+        if line and not found.get(line):
+            found[line] = value
+        elif line and value and found[line] != value:
             raise InputError(
                 f"{table.path}, row {table.rows[row]}: cell line {line} is in two {noun}s, "
                 f"{found[line]} and {value}. Keep one of its rows."

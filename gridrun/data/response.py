@@ -125,8 +125,7 @@ def _read_long(table: Table, source: Input, measure_headers: tuple[str, ...]) ->
     names = drug_name_headers(spec)
     drug = table.require([*drug_id_headers(spec), *names], _key(source, "columns.drug_id"))
     table.require(line_headers(spec), _key(source, "columns.cell_line"))
-    keys = {kind: table.ids(column) for kind, column in id_columns(table, spec).items()}
-    keys = dict(sorted(keys.items(), key=lambda item: not any(item[1])))
+    keys, _ = row_keys(table, spec)
     lines, drugs = next(iter(keys.values())), table.ids(drug)
     values = _measure(table, source, measure_headers)
     screen = _gather(source, table.rows, keys, drugs, values)
@@ -157,6 +156,8 @@ def _tissues(table: Table, source: Input, lines: list[str]) -> dict[str, str]:
         f"took {count(len(set(tissues.values())), 'tissue')} of {count(len(tissues), 'line')} "
         f"from {table.header[column]!r}"
     )
+    torn = {line for line, name in pairs if line and name} - tissues.keys()
+    source.findings.name("no tissue for {} with several", "line", sorted(torn))
     return tissues
 
 

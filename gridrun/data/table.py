@@ -18,7 +18,7 @@ from gridrun.errors import InputError, name_some
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "."})
 _BLANK_HEADER = re.compile(r"|Unnamed: \d+|\.\.\.\d+")
-_NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)$"
+NUMBER = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _DECIMAL_COMMA = r"^\s*[+-]?\d*,\d+([eE][+-]?\d+)?\s*$"
 _GROUPED = r"^\s*[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?\s*$"
 _POINT_GROUPED = r"^[+-]?[1-9]\d{0,2}\.\d{3}$"
@@ -168,7 +168,7 @@ class Table:
         cells = pc.if_else(pc.is_in(cells, pa.array(sorted(MISSING))), None, cells)
         for written, meant in ("\N{MINUS SIGN}", "-"), ("true", "1"), ("false", "0"):
             cells = pc.replace_substring(cells, written, meant)
-        is_number = pc.match_substring_regex(cells, f"{_NUMBER}|{_GROUPED}")
+        is_number = pc.match_substring_regex(cells, f"{NUMBER}|{_GROUPED}")
         return cells, ~is_number.fill_null(True).to_numpy()
 
     def _parse(self, column: int, cells: pa.ChunkedArray, is_text: Flags) -> Floats:

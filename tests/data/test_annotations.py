@@ -132,3 +132,15 @@ def test_thresholds_join_on_names_and_serve_only_their_measure(load):
 )
 def test_a_useless_or_conflicting_file_is_refused(given, message, refusal):
     assert message in refusal(**given)
+
+
+def test_lines_without_a_cosmic_id_keep_their_own_mutations(load):
+    panel = load(mutations="COSMIC_ID,cell_line,gene\n900001,A,TP53\n,B,BRAF\n,C,KRAS\n")
+    assert panel.features[2:] == ["BRAF_mut", "KRAS_mut", "TP53_mut"]
+    assert_array_equal(panel.matrix[:, 2:], [[0, 0, 1], [1, 0, 0], [0, 1, 0]])
+
+
+@pytest.mark.parametrize("title", ["My drivers", "# from the paper"])
+def test_a_title_does_not_split_a_bare_list_of_drivers(title, load):
+    drivers = load(drivers=f"{title}\nTP53\nKRAS\n").annotations["drivers"]
+    assert drivers["genes"] == ["TP53", "KRAS"]

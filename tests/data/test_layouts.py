@@ -143,3 +143,33 @@ def test_ids_that_r_made_into_names(load):
         response=gdsc(V17).to_csv(index=False),
     )
     assert_array_equal(panel.matrix, [[4, 1], [3, 2]])
+
+
+@pytest.mark.parametrize("prefix", ["DATA.", "X"])
+def test_a_long_response_file_may_spell_ids_as_the_expression_file_does(prefix, load):
+    panel = load(
+        expression=f"gene,{prefix}900001,{prefix}900002\nTP53,1,2\n",
+        response=f"cell_line,drug,ln_ic50\n{prefix}900002,a,4\n{prefix}900001,a,3\n",
+    )
+    assert panel.cell_lines == ["900001", "900002"]
+    assert_array_equal(panel.responses, [[3, 4]])
+
+
+def test_an_empty_column_of_ids_gives_way_to_the_next(load):
+    assert load(response="COSMIC_ID,cell_line,Taxol\n,A,1\n,B,2\n").cell_lines == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("response", "first"),
+    [
+        (",Taxol\nA,0.5\nB,1.5\nC,2\n", 0.5),
+        (",Taxol\nA,\nB,1.5\nC,2\n", np.nan),
+        ('"Taxol"\n"A" NA\n"B" 1.5\n"C" 2\n', np.nan),
+        ("Our screen\nTaxol\nA\t0.5\nB\t1.5\nC\t2\n", 0.5),
+        ("Our screen\nOrganoid,Taxol\nA,0.5\nB,1.5\nC,2\n", 0.5),
+    ],
+)
+def test_the_header_of_one_column_beside_row_names_is_no_title(response, first, load):
+    panel = load(response=response, tissues=",tissue\nA,lung\nB,skin\nC,skin\n")
+    assert_array_equal(panel.response("Taxol"), [first, 1.5, 2])
+    assert panel.line_details["tissue"] == ["lung", "skin", "skin"]

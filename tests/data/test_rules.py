@@ -118,6 +118,12 @@ def test_titles_and_comments_are_reported(load):
     assert "1 row above the header (1); ignored 1 comment row (# redone)" in panel.notes[1]
 
 
+def test_a_comment_may_have_as_many_cells_as_a_row(load):
+    panel = load(expression="gene,A,B\nTP53,1,2\n# redone, in May, twice\n# KRAS,3,4\n")
+    assert panel.features == ["TP53"]
+    assert "ignored 2 comment rows" in panel.notes[1]
+
+
 def test_a_quoted_line_break_is_no_open_quote(load):
     panel = load(response='line,drug,ln_ic50,note\nA,1,1,"thawed,\ntwice"\nB,1,2,\n')
     assert_array_equal(panel.responses, [[1, 2]])

@@ -49,3 +49,14 @@ def test_a_filter_that_cannot_be_meant_is_refused(refusal, settings, message):
 def test_keeping_and_excluding_at_once_is_refused(load):
     with pytest.raises(ValueError, match="but not both"):
         load(tissues=TISSUES, keep_tissues="lung", exclude_tissues="skin")
+
+
+def test_a_blank_is_no_second_tissue(load):
+    panel = load(tissues=TISSUES + "A,\nC,skin\n")
+    assert panel.line_details["tissue"] == ["lung", "skin", "skin"]
+
+
+def test_a_line_with_two_tissues_in_the_response_file_is_named(load):
+    panel = load(response="line,drug,ln_ic50,tissue\nA,1,0,lung\nA,2,0,skin\nB,1,1,skin\nC,1,1,\n")
+    assert panel.line_details["tissue"] == [None, "skin", None]
+    assert "no tissue for 1 line with several (A)" in panel.notes[0]
