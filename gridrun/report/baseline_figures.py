@@ -10,7 +10,8 @@ from gridrun.analysis.baselines import AGREEMENT, MODEL, SENSITIVITY, TISSUE_MEA
 from gridrun.analysis.run import require
 from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs
+from gridrun.report.cards import Chart, Section, Tabs
+from gridrun.report.source import Source
 
 BASELINES = Section("baselines", "What the models add to simple baselines")
 NAMES = {
@@ -24,7 +25,7 @@ YARDSTICK = "* A yardstick, not a model: it reads measurements of the test lines
 
 def _boxes(source: Source, table: pd.DataFrame, score: str, axis: str, level: float) -> Chart:
     """A box for each predictor, on the drugs that all of them have."""
-    shown = [name for name in NAMES if name != TISSUE_MEAN or not source.run.by_tissue]
+    shown = [name for name in NAMES if source.shows(name)]
     table = table[table.predictor.isin(shown)].dropna(subset=score)
     sizes = table.groupby("drug_id").predictor.transform("size")
     table = table[sizes == table.predictor.nunique()]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import matplotlib
@@ -17,12 +17,10 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-from gridrun import analysis
-from gridrun.analysis import Run, Unsupported
-from gridrun.analysis.baselines import TISSUE_MEAN
+from gridrun.analysis import Unsupported
 from gridrun.analysis.run import require
-from gridrun.analysis.tradeoffs import with_k
-from gridrun.report.style import HEIGHT, RC, WIDTH, looks
+from gridrun.report.source import Source
+from gridrun.report.style import HEIGHT, RC, WIDTH
 
 NO_DATES: dict[str, Any] = {
     "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
@@ -84,30 +82,6 @@ def _styled() -> Iterator[None]:
         # The reader's fonts draw an SVG's text.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
-
-
-class Source:
-    """A run, with the analyses that several figures share, each worked out once."""
-
-    def __init__(self, run: Run, loss: float = 0.05) -> None:
-        self.run, self.trials, self.loss = run, run.trials, loss
-        self.compare = cache(partial(analysis.compare, run.trials))
-        self.significance = cache(partial(analysis.significance, run.trials))
-        self.marker_signs = cache(partial(analysis.marker_signs, run))
-        self.sensitive_errors = cache(partial(analysis.sensitive_errors, run))
-        self.smallest_k = cache(partial(analysis.smallest_k, run.trials))
-        self.optimism = cache(partial(analysis.optimism, run.trials))
-        self.compare_over_k = cache(lambda factor: analysis.compare(with_k(run.trials), factor))
-        self.compare_at_every_k = cache(partial(analysis.compare_at_every_k, run.trials))
-        self.beside_baselines = cache(partial(analysis.beside_baselines, run))
-        self.looks = {kind: looks(run.trials[kind].unique()) for kind in ("reducer", "learner")}
-
-    def against(self, baseline: str) -> pd.DataFrame:
-        if baseline == TISSUE_MEAN and self.run.by_tissue:
-            raise Unsupported(
-                "It needs test tissues that are in training too: `split.by: cell_line`."
-            )
-        return analysis.against(self.beside_baselines(), baseline)
 
 
 # For each tab's label, what makes its chart; it raises `Unsupported` when the run cannot.

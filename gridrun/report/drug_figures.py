@@ -12,8 +12,9 @@ from gridrun.analysis.run import require
 from gridrun.analysis.tradeoffs import with_k
 from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs
+from gridrun.report.cards import Chart, Section, Tabs
 from gridrun.report.method_figures import K
+from gridrun.report.source import Source
 from gridrun.report.style import BLUE, ORANGE, PICKS, Look, looks
 
 FEATURES = Section("features", "How few features are enough")

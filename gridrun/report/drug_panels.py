@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gridrun import analysis
-from gridrun.analysis.baselines import CORRELATIONS, TISSUE_MEAN
+from gridrun.analysis.baselines import CORRELATIONS
 from gridrun.report.baseline_figures import NAMES
-from gridrun.report.cards import Source
+from gridrun.report.source import Source
 
 TOP_GENES = 10
 
@@ -52,7 +52,7 @@ def _rivals(source: Source) -> dict[str, list[dict[str, Any]]]:
     beside = source.beside_baselines()
     rivals: dict[str, list[dict[str, Any]]] = {}
     for predictor, name in NAMES.items():
-        if predictor == TISSUE_MEAN and source.run.by_tissue:
+        if not source.shows(predictor):
             continue
         rows = beside[beside.predictor == predictor]
         for drug_id, scores in zip(

@@ -9,10 +9,12 @@ import pandas as pd
 from gridrun.analysis import Run
 from gridrun.errors import InputError, suggest
 from gridrun.report.baseline_figures import BASELINES
-from gridrun.report.cards import Card, Source
+from gridrun.report.cards import Card
 from gridrun.report.drug_figures import ACCURACY, FEATURES
-from gridrun.report.knowledge_figures import GENES, KNOWLEDGE
+from gridrun.report.gene_figures import GENES
+from gridrun.report.knowledge_figures import KNOWLEDGE
 from gridrun.report.method_figures import METHODS, TIME
+from gridrun.report.source import Source
 from gridrun.report.spreadsheet import as_text
 from gridrun.store.location import Location
 from gridrun.store.results import Results

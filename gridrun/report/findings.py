@@ -18,9 +18,10 @@ from gridrun.analysis.statistics import ALPHA, signed_rank_p
 from gridrun.data.findings import count
 from gridrun.errors import name_some
 from gridrun.report.baseline_figures import lacking
-from gridrun.report.cards import Source, p_value
+from gridrun.report.cards import p_value
 from gridrun.report.drug_panels import TOP_GENES
-from gridrun.report.knowledge_figures import LARGEST, ranking_reducers
+from gridrun.report.gene_figures import LARGEST, ranking_reducers
+from gridrun.report.source import Source
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,4 @@
-"""Figures on prior knowledge against the whole genome, and on the features that matter."""
+"""Figures on prior knowledge against the whole genome."""
 
 from functools import partial
 
@@ -7,28 +7,18 @@ from matplotlib.axes import Axes
 
 from gridrun import analysis
 from gridrun.analysis.feature_sets import GENOME_WIDE, RESTRICTED, class_scores, classed
-from gridrun.analysis.markers import RANKING
-from gridrun.analysis.picks import Pick, constants_note
+from gridrun.analysis.picks import constants_note
 from gridrun.analysis.run import require
 from gridrun.data.findings import count
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs
-from gridrun.report.drug_panels import TOP_GENES
+from gridrun.report.cards import Chart, Section, Tabs
 from gridrun.report.method_figures import basis
-from gridrun.report.style import BLUE, GREY, ORANGE, PICKS, Look, label, looks
+from gridrun.report.source import Source
+from gridrun.report.style import PICKS, Look, label
 
 KNOWLEDGE = Section("knowledge", "Drug targets against the whole genome")
-GENES = Section("genes", "Which genes matter")
 CLASSES = {GENOME_WIDE: Look(GENOME_WIDE, "#332288"), RESTRICTED: Look(RESTRICTED, "#44AA99", "s")}
-SIGNS = {
-    1: Look("mostly with resistance", ORANGE, "^"),
-    -1: Look("mostly with sensitivity", BLUE, "v"),
-    0: Look("both", GREY),
-}
-TYPES = looks(["expression", "mutation", "copy_number", "tissue", "signature"])
 PAPER_PATHWAYS = ("DNA replication", "RTK signaling")
-MAX_POINTS = 1_500
-LARGEST = f"The {TOP_GENES} largest"
 
 
 @KNOWLEDGE.figure("r of each model", "Koras 4a")
@@ -186,67 +176,3 @@ def showcase(source: Source) -> Tabs:
 
     pairs = trials.groupby(["drug", "drug_id"], sort=False)
     return {f"{drug} ({id_})": partial(chart, pair) for (drug, id_), pair in pairs}
-
-
-def ranking_reducers(source: Source, *learners: str) -> list[str]:
-    """The first two of `RANKING` that ran with these learners, by label."""
-    needed = " with ".join(["a reducer that ranks genes, such as `correlation`", *learners])
-    trials = require(source.run.using(RANKING, learners), needed)
-    labels = trials.groupby("reducer").reducer_method.first().map(RANKING.index)
-    return list(labels.sort_values(kind="stable").index[:2])
-
-
-def _markers(ax: Axes, table: pd.DataFrame, hue: plots.Hue = None) -> None:
-    if len(table) > MAX_POINTS:
-        ax.set_title(f"the {MAX_POINTS:,} most frequent of {len(table):,}", loc="right", size=8)
-    plots.whole_numbers(ax, table.n_drugs.max())
-    plots.scatter(ax, table.head(MAX_POINTS), "mean_rank", "n_drugs", hue, names="feature")
-
-
-@GENES.figure("Genes in the drugs' best elastic nets", "Eckhart 6B")
-def marker_signs(source: Source) -> Tabs:
-    """Up and to the left: used for many drugs, with a large coefficient. The colour is the sign
-    that it has for most of them, where a higher response means resistance."""
-
-    def draw(ax: Axes, table: pd.DataFrame) -> None:
-        sign = (table.positive > 0.5).astype(int) - (table.positive < 0.5)
-        _markers(ax, table.assign(sign=sign), ("sign", SIGNS))
-
-    def chart(reducer: str, pick: Pick, top: int | None = None) -> Chart:
-        table = source.marker_signs(reducer, pick, top)
-        drugs = count(table.of_drugs.iloc[0], "drug")
-        note = f"The elastic nets on {reducer} of {drugs}, with k {PICKS[pick].label}."
-        note += f" Only the {top} largest coefficients of each count." if top else ""
-        return Chart(table, draw, "mean rank by size of coefficient", "drugs", note)
-
-    first, *others = ranking_reducers(source, "elastic_net")
-    tabs = {first: partial(chart, first, "cv"), f"{first}, by test": partial(chart, first, "test")}
-    tabs[LARGEST] = partial(chart, first, "cv", TOP_GENES)
-    return tabs | {reducer: partial(chart, reducer, "cv") for reducer in others}
-
-
-@GENES.figure("Genes that are chosen most", "Eckhart 6A")
-def marker_frequency(source: Source) -> Tabs:
-    """Up and to the left: in the lists of many drugs, and early in them."""
-
-    def chart(reducer: str) -> Chart:
-        table = analysis.marker_frequency(source.run, reducer)
-        drugs = count(table.of_drugs.iloc[0], "drug")
-        note = f"The first {table.k.iloc[0]} genes from {reducer}, for each of {drugs}."
-        return Chart(table, _markers, "mean rank in the lists", "drugs", note)
-
-    return {reducer: partial(chart, reducer) for reducer in ranking_reducers(source)}
-
-
-@GENES.figure("Kinds of feature that lead", "Koras 6")
-def type_shares(source: Source) -> Tabs:
-    """Among the most important features of each drug's best model with signatures."""
-
-    def chart(pick: Pick) -> Chart:
-        table = analysis.type_shares(source.run, pick)
-        draw = partial(plots.stacks, y="share", hue=("type", TYPES), x="top")
-        drugs = count(table.n_drugs.iloc[0], "drug")
-        note = f"The {drugs} with the highest test r; models {PICKS[pick].label}."
-        return Chart(table, draw, "top features", "share", note)
-
-    return {"By cross-validation": partial(chart, "cv"), "By test r": partial(chart, "test_r")}

@@ -11,7 +11,8 @@ from gridrun.analysis.picks import Pick
 from gridrun.data.findings import count
 from gridrun.errors import name_some
 from gridrun.report import plots
-from gridrun.report.cards import Chart, Section, Source, Tabs, p_value
+from gridrun.report.cards import Chart, Section, Tabs, p_value
+from gridrun.report.source import Source
 from gridrun.report.style import PICKS
 
 METHODS = Section("methods", "Which method to use")
