@@ -34,13 +34,6 @@ class Ranking:
     critical_difference: float
     n_drugs: int
 
-    def pairs(self) -> pd.DataFrame:
-        """Nemenyi's p for each pair of methods."""
-        table = pd.DataFrame(combinations(self.ranks.index, 2), columns=["method", "other"])
-        gap = self.ranks[table.other].to_numpy() - self.ranks[table.method].to_numpy()
-        q = gap / _rank_spread(len(self.ranks), self.n_drugs)
-        return table.assign(rank_gap=gap, p=stats.studentized_range.sf(q, len(self.ranks), np.inf))
-
     def groups(self) -> list[list[str]]:
         """The longest runs of methods that cannot be told apart; all, if Friedman finds nothing."""
         if not self.p < ALPHA:
@@ -61,7 +54,7 @@ def friedman(errors: pd.DataFrame) -> Ranking:
     # In this form the statistic is corrected for ties, and holds for two methods too.
     spread = float((ranks**2).sum().sum())
     statistic = (m - 1) * float((ranks.sum() ** 2).sum()) / spread if spread else 0.0
-    critical = stats.studentized_range.ppf(1 - ALPHA, m, np.inf) * _rank_spread(m, n)
+    critical = stats.studentized_range.ppf(1 - ALPHA, m, np.inf) * np.sqrt(m * (m + 1) / (12 * n))
     means = (ranks.mean() + (m + 1) / 2).sort_values(kind="stable")
     return Ranking(means, statistic, float(stats.chi2.sf(statistic, m - 1)), float(critical), n)
 
@@ -108,10 +101,6 @@ def correlation_p(r: ArrayLike, n: ArrayLike) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
         t = np.abs(r) * np.sqrt(freedom / (1 - r**2))
     return np.nan_to_num(2 * stats.t.sf(t, freedom), nan=1.0)
-
-
-def _rank_spread(n_methods: int, n_drugs: int) -> float:
-    return float(np.sqrt(n_methods * (n_methods + 1) / (12 * n_drugs)))
 
 
 def _checked(errors: pd.DataFrame) -> pd.DataFrame:

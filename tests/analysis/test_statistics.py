@@ -32,13 +32,6 @@ def test_friedman_on_paper():
     assert ranking.groups() == [["a", "b"], ["b", "c"]]
 
 
-def test_nemenyi_is_significant_exactly_beyond_the_critical_difference(errors):
-    ranking = analysis.friedman(errors)
-    pairs = ranking.pairs()
-    assert ((pairs.p < 0.05) == (pairs.rank_gap > ranking.critical_difference)).all()
-    assert 0 < (pairs.p < 0.05).sum() < len(pairs)
-
-
 def test_identical_methods_do_not_differ():
     same = pd.DataFrame({"a": [1.0, 2, 3], "b": [1.0, 2, 3]})
     assert (analysis.friedman(same).p, analysis.friedman(same).groups()) == (1, [["a", "b"]])
