@@ -38,9 +38,8 @@ from benchmarks.study_sample import (
     replicate,
     warm_up,
 )
+from gridrun.evaluation.timing import FIXED_SECONDS
 
-# CPU time of the driver and a worker for one trial that does nothing.
-RAY_SECONDS = 0.009
 REPLICATES, QUICK_REPLICATES = 10, 2
 
 
@@ -128,7 +127,7 @@ def main() -> None:
         f"seed {arguments.seed}"
     )
     for search, recipes in VARIANTS:
-        fixed = {"Ray": RAY_SECONDS * len(grid.trials) / 3600}
+        fixed = {"Ray": FIXED_SECONDS * len(grid.trials) / 3600}
         if recipes == "published":
             fixed[AUTOENCODER] = published / 3600
         print(f"\n{search} search, {recipes} recipes for the network and the autoencoder")

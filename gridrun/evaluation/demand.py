@@ -21,7 +21,7 @@ class Demand(NamedTuple):
 def trial_demand(study: Study, key: TrialKey) -> Demand:
     split, reducer = study.split(key.drug_id, key.repeat), study.reducer(key)
     n_lines, n_columns = len(study.panel.cell_lines), len(study.columns[key.reducer])
-    n_features = key.k or reducer.depth(n_lines, n_columns)
+    n_features = study.n_features(key)
     learners = _extremes(study, key, n_features)
     reducing = reducer.working_memory(n_lines, n_columns)
     learning = max(each.working_memory(n_lines, n_features, split.n_folds) for each in learners)

@@ -20,7 +20,6 @@ from gridrun.learners.base import Learner
 from gridrun.learners.space import Problem, Space
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
-from gridrun.reducers.gene_list import GeneList
 
 RECENT_SCREENS = 8
 
@@ -48,9 +47,7 @@ class ReducerChoice:
         )
 
     def fingerprint(self, panel: Panel) -> str | None:
-        """Of a gene list's features. Raises `InputError` when the panel does not give any."""
-        if not issubclass(self.method, GeneList):
-            return None
+        """Raises `InputError` when the panel gives none of the features that it lists."""
         return self.method(**self.options).fingerprint(self.knowledge(panel))
 
 
@@ -72,6 +69,7 @@ class Study:
     reducers: Mapping[str, ReducerChoice]
     learners: Mapping[str, LearnerChoice]
     _screens: dict[tuple[str, int], DrugScreen] = field(default_factory=dict, init=False)
+    _depths: dict[Group, int] = field(default_factory=dict, init=False)
 
     @cached_property
     def columns(self) -> dict[str, Indices]:
@@ -140,6 +138,15 @@ class Study:
         supplied = choice.method(**choice.options).arguments(knowledge)
         arguments = {**choice.options, **supplied, "k": k}
         return choice.method(**arguments, **accepted(choice.method, random_state=seed))
+
+    def n_features(self, key: TrialKey) -> int:
+        """k; for `all`, the most that the reducer can give."""
+        if key.k:
+            return key.k
+        if (group := self.reduction_group(key)) not in self._depths:
+            shape = len(self.panel.cell_lines), len(self.columns[key.reducer])
+            self._depths[group] = self.reducer(key).depth(*shape)
+        return self._depths[group]
 
     def searching(self, key: TrialKey, n_features: int) -> tuple[Search, Space]:
         """How a trial's hyperparameters are searched, and among what."""

@@ -21,7 +21,7 @@ from gridrun.evaluation.study import Study
 from gridrun.evaluation.trial import run_trial
 
 # What Ray and the store spend on a trial, from benchmarks/scale.py.
-FIXED_SECONDS = 0.005
+FIXED_SECONDS = 0.007
 # Timed feature counts are this factor apart, and stop before one that would take too long.
 SIZE_STEP, LONG_SECONDS = 4, 4.0
 # Quick trials are averaged over several drugs and reducers.
@@ -39,20 +39,12 @@ def estimate_seconds(study: Study, models: Mapping[TrialKey, int]) -> dict[Trial
     NaN for the trials of a method that fails whenever it is tried.
     """
     timer, keys = _Timer(study), list(models)
-    depths: dict[Group, int] = {}
-    for key in keys:
-        if not key.k and (group := study.reduction_group(key)) not in depths:
-            shape = len(study.panel.cell_lines), len(study.columns[key.reducer])
-            depths[group] = study.reducer(key).depth(*shape)
-
-    def size(key: TrialKey) -> int:
-        return key.k or depths[study.reduction_group(key)]
 
     def reducer_curve(key: TrialKey) -> tuple[Hashable, int]:
         return key.reducer, study.reduction_group(key).k or 1
 
     def learner_curve(key: TrialKey) -> tuple[Hashable, int]:
-        return (key.learner, None if key.k else key.reducer), size(key)
+        return (key.learner, None if key.k else key.reducer), study.n_features(key)
 
     with threadpool_limits(1):
         reducing = _interpolated(keys, reducer_curve, timer.reduction)

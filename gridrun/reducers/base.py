@@ -81,6 +81,10 @@ class Reducer(TransformerMixin, BaseEstimator):
         """What the user should know, before a run, of how the files serve these drugs."""
         return []
 
+    def fingerprint(self, knowledge: Knowledge) -> str | None:
+        """For a reducer that is given its features: a short text that changes whenever they do."""
+        return None
+
     def depth(self, n_samples: int, n_features: int) -> int:
         """The most columns that a fit on data of this shape can give."""
         return n_features

@@ -65,7 +65,6 @@ class GeneList(Selector):
         return [f"{note}; left out: {name_some(unknown, MAX_NAMED)}." if unknown else f"{note}."]
 
     def fingerprint(self, knowledge: Knowledge) -> str:
-        """A short text that changes with the features that the list gives, or their order."""
         names = [knowledge.features[column] for column in self.arguments(knowledge)["columns"]]
         return f"{name_some(names, 3)} ({hashlib.sha256(repr(names).encode()).hexdigest()[:12]})"
 
