@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -96,11 +97,34 @@ def _embedded(cpus: int | None) -> Iterator[None]:
                 patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
                 # Even without the dashboard, this server probes the clouds' metadata addresses.
                 patch.object(node.Node, "start_api_server", lambda self, **_: None),
+                _sigterm_blocked(),
             ):
                 _init("local", num_cpus=cpus, include_dashboard=False, _temp_dir=scratch)
             yield
         finally:
-            ray.shutdown()
+            _shut_down_at_once()
+
+
+@contextmanager
+def _sigterm_blocked() -> Iterator[None]:
+    """Processes that start meanwhile inherit the block.
+
+    `timeout` and Slurm signal every process, and a driver whose Ray is gone hangs for a minute.
+    """
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+
+
+def _shut_down_at_once() -> None:
+    """Ray would give each of its services a second to save what nobody reads."""
+    kill_all = node.Node.kill_all_processes
+    with patch.object(
+        node.Node, "kill_all_processes", lambda self, **_: kill_all(self, check_alive=False)
+    ):
+        ray.shutdown()
 
 
 @contextmanager

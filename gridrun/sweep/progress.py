@@ -62,6 +62,8 @@ class Progress:
 
     def _line(self) -> str:
         words = [f"{self.done:,}/{self.total:,} trials"]
+        if not self._ended:
+            words.append("waiting for the first (a new installation also compiles)")
         if self.failed:
             words.append(f"{self.failed:,} failed")
         if self._first and self.done > self._first[0]:

@@ -1,5 +1,6 @@
 """The Tune trainable: one step runs one trial. Its actor is reused for the next."""
 
+import signal
 import socket
 import traceback
 from dataclasses import dataclass
@@ -54,6 +55,8 @@ class TrialWorker(tune.Trainable):
         self.shared = ExchangedFits(exchange)
         # After the study has loaded its methods' libraries; a cluster may allow them more threads.
         threadpool_limits(1)
+        # Embedded Ray blocks it, but a plug-in must be able to end the processes that it starts.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True

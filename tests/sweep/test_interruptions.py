@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -78,6 +79,24 @@ def test_ctrl_c_then_a_kill_then_resume_ends_as_an_unbroken_run(data, tmp_path, 
     ours = r"[\d,]+(/1,680)? trials|Starting Ray|Running on|Ended: 1,680 of 1,680|Ask more"
     assert [line for line in said.splitlines() if not re.match(ours, line)] == []
     assert_same_tables(folder, gridrun.run(experiment, tmp_path / "unbroken").folder)
+
+
+@pytest.mark.usefixtures("without_ray")
+def test_sigterm_to_every_process_stops_as_cleanly_as_ctrl_c(data, tmp_path):
+    experiment = write_experiment(tmp_path, data, grid=LONG_GRID, split={"repeats": 3})
+    sweep = start_gridrun("run", experiment, "--out", tmp_path / "run")
+    wait_until(lambda: n_finished(tmp_path / "run") > 0)
+    driver = psutil.Process(sweep.pid)
+    family = driver.children(recursive=True)
+    # As Slurm does at a job's time limit.
+    for process in [driver, *family]:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    _, said = sweep.communicate()
+    assert sweep.returncode == 130, said
+    assert said.endswith(f"Go on with: gridrun resume {tmp_path / 'run'}\n")
+    assert gridrun.load(tmp_path / "run").failures.query("kind != 'skipped'").empty
+    wait_until(lambda: not alive(family), seconds=20)
 
 
 @pytest.mark.usefixtures("without_ray")
