@@ -16,7 +16,7 @@ from gridrun.arrays import Floats, Singles
 
 Indices = NDArray[np.uint32]
 
-_kernel = njit(cache=True, fastmath=True, error_model="numpy")
+_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _helper = njit(fastmath=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # Single precision is trusted to shrink a violation by this factor, and then checked in double.

@@ -66,12 +66,15 @@ class Ridge(_Spectral, LinearLearner):
         return self
 
     def factorise(self, X_fit: Submatrix, X_held: Submatrix) -> Factors:
-        scaled, (n_lines, n_features) = Standardised(X_fit), X_fit.shape
+        n_lines, n_features = X_fit.shape
         if n_features < n_lines:
-            Z = scaled.take(X_fit)
+            # Scattered columns are slow to pick, so they are picked once.
+            scaled = Standardised(Submatrix.whole(X_fit.take()))
+            Z = scaled.take(scaled.fitting)
             spectrum = Spectrum.of_features(Z)
             held = scaled.take(X_held) @ (Z.T @ spectrum.vectors)
         else:
+            scaled = Standardised(X_fit)
             spectrum = Spectrum.of_kernel(scaled.products(X_fit).inner)
             held = scaled.products(X_held).inner @ spectrum.vectors
         return spectrum._asdict() | {"held": held, "inverse_scale": scaled.inverse_scale}

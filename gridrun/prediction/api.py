@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
-from gridrun.arrays import Floats
+from gridrun.arrays import Floats, Indices
 from gridrun.data.findings import count
 from gridrun.data.ids import normalise_id
 from gridrun.data.panel import Panel
@@ -105,8 +105,13 @@ def predict(
     matrix = np.nan_to_num(samples.matrix)
     if "expression" in used:
         genes = np.setdiff1d(panel.columns("expression"), gaps.absent)
-        known, new = panel.matrix.take(genes, axis=1), samples.matrix.take(genes, axis=1)
-        matrix[:, genes] = on_scale(known, new, samples.ids, harmonise, notes)
+        matrix[:, genes] = on_scale(
+            _columns(panel.matrix, genes),
+            _columns(samples.matrix, genes),
+            samples.ids,
+            harmonise,
+            notes,
+        )
 
     n_folds = max(panel.annotations.get("split") or [experiment.split.folds])
     seed, threads = experiment.split.seed, cpus or os.cpu_count() or 1
@@ -136,6 +141,13 @@ def _check_options(level: float, harmonise: Any, if_missing: Any, cpus: int | No
     ):
         if value not in choices:
             raise InputError(f"{option} cannot be {value!r}.{suggest(value, choices)}")
+
+
+def _columns(matrix: Floats, ascending: Indices) -> Floats:
+    """A view where they lie side by side, as a run's genes do unless the samples lack some."""
+    if len(ascending) and ascending[-1] - ascending[0] + 1 == len(ascending):
+        return matrix[:, ascending[0] : ascending[-1] + 1]
+    return matrix.take(ascending, axis=1)
 
 
 def _reading(experiment: Experiment, overrides: Sequence[str]) -> DataSpec:

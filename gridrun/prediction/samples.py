@@ -118,14 +118,20 @@ def _sides(table: Table, spec: DataSpec, genes: Set[str]) -> tuple[list[str], li
     def n_genes(labels: Sequence[str]) -> int:
         return sum(n.partition(" ")[0].casefold() in folded or n.startswith("ENSG") for n in labels)
 
-    at = max(range(min(LABEL_COLUMNS, len(table.header))), key=lambda c: n_genes(table.text(c)))
+    found: list[int] = []
+    for column in range(min(LABEL_COLUMNS, len(table.header))):
+        found.append(n_genes(table.text(column)))
+        if found[-1] == len(table.rows):
+            break
+    n_down = max(found)
+    at = found.index(n_down)
     down, named = table.text(at), list(id_columns(table, spec).values())
     # A sample may be called `sample`. A list with several ids would repeat its genes.
-    once_each = n_genes(down) > 1 and 2 * len(set(down)) > len(down)
+    once_each = n_down > 1 and 2 * len(set(down)) > len(down)
     if named and once_each and len(set(table.text(named[0]))) > 1:
         named = []
     listed = bool(named) and _is_list(table, spec)
-    if not listed and (n_genes(table.header), bool(named)) <= (n_genes(down), False):
+    if not listed and (n_genes(table.header), bool(named)) <= (n_down, False):
         if table.header[at].casefold() in folded:
             raise InputError(
                 f"{table.path} starts with the gene {table.header[at]}, and not with a header. "

@@ -35,24 +35,29 @@ MIN_PROFILE_CORRELATION = 0.3
 PROFILE_LINES = 200
 # A greater difference in skewness means that one side is not on a log scale.
 MAX_SKEW = 1.5
+# Passes over the known lines take this many values at a time, so that they work in the cache.
+VALUES_AT_ONCE = 1 << 17
 
 
 class Scale:
     """The known lines' distribution: each gene's own, and the patterns in which genes covary."""
 
     def __init__(self, known: Floats) -> None:
-        self.known, self.mean, self.sd = known, known.mean(axis=0), known.std(axis=0)
+        self.known, self.mean = known, known.mean(axis=0)
+        squares = sum(((lines - self.mean) ** 2).sum(axis=0) for lines in _in_groups(known))
+        self.sd = np.sqrt(squares / len(known))
         self.weight = np.divide(1, self.sd, out=np.zeros_like(self.sd), where=self.sd > 1e-9)
-        self.unit, self.span = float(np.sqrt(np.mean(self.sd**2))), float(np.ptp(known))
-        self.usual_summaries = self._summaries(known)
+        self.usual_summaries = usual = self._summaries(known)
+        self.unit = float(np.sqrt(np.mean(self.sd**2)))
+        self.span = float(usual["highest value"].max() - usual["lowest value"].min())
         # Some lines stay out, to show how far a line that the patterns never saw lies from them.
-        unseen = np.arange(len(known)) % 4 == 3
-        Z = self._z(known[~unseen])
+        Z = self._z([line for number, line in enumerate(known) if number % 4 != 3])
         n_components = max(1, min(MAX_COMPONENTS, min(Z.shape) // 10))
         values, vectors = eigh(Z @ Z.T, subset_by_index=(len(Z) - n_components, len(Z) - 1))
         values = np.maximum(values, 1e-9)
         self.patterns, self.variances = Z.T @ vectors / np.sqrt(values), values / len(Z)
-        self.usual_novelty = self._novelty(self._z(known[unseen]))
+        del Z
+        self.usual_novelty = self._novelty(self._z(known[3::4]))
 
     def problem(self, new: Floats, ids: Sequence[str]) -> str | None:
         """Why `new` is not on this scale, or None if it is."""
@@ -78,10 +83,13 @@ class Scale:
         return None
 
     def _summaries(self, values: Floats) -> dict[str, Floats]:
+        groups = _in_groups(values)
         return {
             "mean": values.mean(axis=1),
-            "standard deviation": values.std(axis=1),
-            "median offset from the genes' means": np.median(values - self.mean, axis=1),
+            "standard deviation": np.concatenate([lines.std(axis=1) for lines in groups]),
+            "median offset from the genes' means": np.concatenate(
+                [np.median(lines - self.mean, axis=1, overwrite_input=True) for lines in groups]
+            ),
             "highest value": values.max(axis=1),
             "lowest value": values.min(axis=1),
         }
@@ -169,12 +177,16 @@ class Scale:
         biology = self.patterns @ (scores * self.variances / (self.variances + noise))
         return np.nan_to_num(new - centre) + biology * self.sd
 
-    def _z(self, values: Floats) -> Floats:
-        return np.nan_to_num((values - self.mean) * self.weight).clip(-MAX_Z, MAX_Z)
+    def _z(self, values: Floats | list[Floats]) -> Floats:
+        Z = np.array(values)
+        for lines in _in_groups(Z):
+            np.clip((lines - self.mean) * self.weight, -MAX_Z, MAX_Z, out=lines)
+            lines[np.isnan(lines)] = 0
+        return Z
 
     def _novelty(self, Z: Floats) -> Floats:
         """The root mean square of each row outside the patterns."""
-        outside = (Z**2).sum(axis=1) - ((Z @ self.patterns) ** 2).sum(axis=1)
+        outside = np.einsum("ij,ij->i", Z, Z) - ((Z @ self.patterns) ** 2).sum(axis=1)
         return np.sqrt(np.maximum(outside, 0) / Z.shape[1])
 
 
@@ -241,6 +253,12 @@ def _remedy(scale: Scale, new: Floats, ids: Sequence[str]) -> str:
     if ranked:
         return f"Add --harmonise sample for a rough answer; better is {more}."
     return f"Give the values as measured, not as z-scores, or use {more}."
+
+
+def _in_groups(values: Floats) -> list[Floats]:
+    """Views of a few rows each."""
+    size = max(1, VALUES_AT_ONCE // values.shape[1])
+    return [values[start : start + size] for start in range(0, len(values), size)]
 
 
 def _tolerance(usual: Floats, least: float) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gridrun.arrays import Floats, Indices
 from gridrun.options import Count
-from gridrun.reducers.base import Needs, Selector, centre, descending
+from gridrun.reducers.base import Needs, Selector, descending
 from gridrun.reducers.submatrix import Submatrix
 
 
@@ -18,11 +18,13 @@ class TopCorrelation(Selector):
         self.k = k
 
     def _rank(self, X: Submatrix, y: Floats) -> Indices:
-        y = y - y.mean()
+        y, ones = y - y.mean(), np.ones(len(y))
         # The response's own spread is the same for every feature, so it is left out.
         strength = np.zeros(X.shape[1])
         for span, block in X.blocks():
-            _, squares = centre(block)
+            # Less its first line, a column is near enough to centred that little cancels below.
+            block -= block[0].copy()
+            squares = np.einsum("ij,ij->j", block, block) - (ones @ block) ** 2 / len(y)
             np.divide(np.abs(y @ block), np.sqrt(squares), out=strength[span], where=squares > 0)
         return descending(strength)
 
