@@ -3,6 +3,7 @@
 import os
 import time
 import uuid
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -112,7 +113,7 @@ class JobServer:
         """Run a short task to its end, and leave no job behind."""
         job = self.start(task, arguments, upload=upload)
         try:
-            *_, last = self.watch(job)
+            [last] = deque(self.watch(job), maxlen=1)
             return self.answer(job, last)
         finally:
             self.discard(job)

@@ -176,7 +176,7 @@ class RemoteRun:
                 )
             finally:
                 # If the head is out of reach now, a later pull clears up.
-                with suppress(SweepError):
+                with suppress(InputError, SweepError):
                     server.ask("release", name=made["name"])
         return Results(target)
 
