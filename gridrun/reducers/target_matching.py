@@ -21,6 +21,8 @@ _QUALIFIER = re.compile(
 _BRACKETS = re.compile(r"([^()]*)\(([^()]*)\)([^()]*)")
 _NUMBER_RANGE = re.compile(r"([A-Za-z]+)(\d{1,2})-(\d{1,2})")
 _NUMBER_LIST = re.compile(r"(.*?\D)(\d+(?:/\d+)+)")
+_LETTER_LIST = re.compile(r"(\w{2,})([A-Z](?:/[A-Z])+)")
+_TWO_NUMBERS = re.compile(r"\d\W+\d")
 
 
 class Match(NamedTuple):
@@ -86,7 +88,8 @@ class TargetMatcher:
             return [name]
         if folded in _FOLDED_ALIASES:
             return list(_FOLDED_ALIASES[folded])
-        spellings = (name, name.upper(), folded.upper())
+        # Without its slash, PARP1/2 would be PARP12, which is another gene.
+        spellings = [name, name.upper()] + ([] if _TWO_NUMBERS.search(name) else [folded.upper()])
         known = (s for among in (self.symbols, self.unmeasured) for s in spellings if s in among)
         return next(([symbol] for symbol in known), None)
 
@@ -101,9 +104,11 @@ def _split(text: str) -> list[str]:
 
 
 def _parts(name: str) -> list[str]:
-    """Spell out HDAC1-3, MEK1/2, VEGFR3/FLT4 and "G9a and GLP"."""
+    """Spell out HDAC1-3, MEK1/2, AURKA/B, VEGFR3/FLT4 and "G9a and GLP"."""
     if span := _NUMBER_RANGE.fullmatch(name):
         return [f"{span[1]}{number}" for number in range(int(span[2]), int(span[3]) + 1)]
+    if listed := _LETTER_LIST.fullmatch(name):
+        return [listed[1] + letter for letter in listed[2].split("/")]
     parts = re.split(r" and | & |\+|/(?!\d+\b)", name)
     if len(parts) == 1 and (listed := _NUMBER_LIST.fullmatch(name)):
         return [listed[1] + number for number in listed[2].split("/")]

@@ -39,6 +39,21 @@ def test_free_text_gives_symbols(text, genes):
     assert TargetMatcher(SYMBOLS).match(text) == (genes.split(), [])
 
 
+@pytest.mark.parametrize(
+    ("text", "genes"),
+    [
+        ("PARP1/2", "PARP1 PARP2"),
+        ("CDK1-3", "CDK1 CDK2 CDK3"),
+        ("parp-12", "PARP12"),
+        ("AURKA/B", "AURKA AURKB"),
+        ("PDGFRA/B", "PDGFRA PDGFRB"),
+    ],
+)
+def test_a_short_list_gives_each_of_its_genes_and_no_other(text, genes):
+    symbols = {*genes.split(), "PARP12", "CDK13"}
+    assert TargetMatcher(symbols).match(text) == (genes.split(), [])
+
+
 @pytest.mark.parametrize("name", ["DNA crosslinker", "inhibitor", "(x", "A (B) (C)", "IV", "1/2"])
 def test_what_names_no_gene_is_listed(name):
     assert TargetMatcher(SYMBOLS).match(f"BRAF, {name}") == (["BRAF"], [name])
