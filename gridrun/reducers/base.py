@@ -121,7 +121,11 @@ class Reducer(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(X, Submatrix):
             X = validate_data(self, X, dtype=np.float64, reset=False)
-        return self._transform(_as_submatrix(X), self.n_features_out_)
+        values = self._transform(_as_submatrix(X), self.n_features_out_)
+        # Learners' kernels take their input on trust.
+        if not np.isfinite(values).all():
+            raise CannotExist(f"{type(self).__name__} gives a value that is not finite.")
+        return values
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[Any]:
         check_is_fitted(self)

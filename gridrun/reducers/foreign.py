@@ -79,9 +79,12 @@ class ForeignReducer(Adapter, Reducer):
             # The default would take every distinct response for a class.
             if default is feature_selection.f_classif:
                 more[name] = feature_selection.f_regression
-        if isinstance(self.prototype.estimator, feature_selection.SelectFromModel):
-            # Or its threshold would leave fewer than k.
-            more["threshold"] = self.options.get("threshold", -np.inf)
+        step, joint, _ = (self.k_option or "").rpartition("__")
+        sized = self.prototype.defaults[step] if step else self.prototype.estimator
+        if isinstance(sized, feature_selection.SelectFromModel) and sized.threshold is None:
+            # Or its default threshold would leave fewer than k.
+            threshold = f"{step}{joint}threshold"
+            more[threshold] = self.options.get(threshold, -np.inf)
         scaler = self._scaler(by_default=False)
         self.scaler_ = scaler and scaler.fit(X.take())
         self.estimator_ = self._build(**more)
