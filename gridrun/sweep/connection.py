@@ -72,14 +72,16 @@ def _silenced() -> Iterator[None]:
 def _embedded(cpus: int | None) -> Iterator[None]:
     root = tempfile.gettempdir()
     scratch = tempfile.mkdtemp(prefix="gr", dir=root if len(root) <= MAX_TEMP_ROOT else "/tmp")
-    # In its own session, so that neither Ctrl-C nor a kill of the process group reaches it.
-    with subprocess.Popen(
-        [sys.executable, "-P", janitor.__file__, scratch],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ):
+    with _sigterm_blocked():
+        # In its own session, so that neither Ctrl-C nor a kill of the process group reaches it.
+        cleaner = subprocess.Popen(
+            [sys.executable, "-P", janitor.__file__, scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    with cleaner:
         inherited = {
             janitor.MARKER: scratch,
             # Or a process that sets its title would overwrite the marker.
@@ -109,7 +111,8 @@ def _embedded(cpus: int | None) -> Iterator[None]:
 def _sigterm_blocked() -> Iterator[None]:
     """Processes that start meanwhile inherit the block.
 
-    `timeout` and Slurm signal every process, and a driver whose Ray is gone hangs for a minute.
+    `timeout` and Slurm signal every process. A driver whose Ray is gone hangs for a minute, and
+    without the janitor Ray's folder stays.
     """
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:

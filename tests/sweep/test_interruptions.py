@@ -82,9 +82,10 @@ def test_ctrl_c_then_a_kill_then_resume_ends_as_an_unbroken_run(data, tmp_path, 
 
 
 @pytest.mark.usefixtures("without_ray")
-def test_sigterm_to_every_process_stops_as_cleanly_as_ctrl_c(data, tmp_path):
+def test_sigterm_to_every_process_stops_as_cleanly_as_ctrl_c(data, tmp_path, scratch):
     experiment = write_experiment(tmp_path, data, grid=LONG_GRID, split={"repeats": 3})
-    sweep = start_gridrun("run", experiment, "--out", tmp_path / "run")
+    env = {"TMPDIR": str(scratch)}
+    sweep = start_gridrun("run", experiment, "--out", tmp_path / "run", "--cpus", 1, env=env)
     wait_until(lambda: n_finished(tmp_path / "run") > 0)
     driver = psutil.Process(sweep.pid)
     family = driver.children(recursive=True)
@@ -97,6 +98,7 @@ def test_sigterm_to_every_process_stops_as_cleanly_as_ctrl_c(data, tmp_path):
     assert said.endswith(f"Go on with: gridrun resume {tmp_path / 'run'}\n")
     assert gridrun.load(tmp_path / "run").failures.query("kind != 'skipped'").empty
     wait_until(lambda: not alive(family), seconds=20)
+    assert list(scratch.iterdir()) == []
 
 
 @pytest.mark.usefixtures("without_ray")
