@@ -11,7 +11,7 @@ import pandas as pd
 
 from gridrun.arrays import Floats, Indices
 from gridrun.data.findings import count
-from gridrun.data.ids import normalise_id
+from gridrun.data.lines import line_ids
 from gridrun.data.panel import Panel
 from gridrun.data.spec import DataSpec
 from gridrun.errors import CannotExist, InputError, name_some, suggest, user_path
@@ -89,7 +89,7 @@ def predict(
     experiment = parse_experiment(results.manifest.experiment, source=source)
     panel, notes = stored_panel(results.folder), list[str]()
     files = dict(zip(FEATURE_KEYS, (expression, mutations, copy_number, tissues), strict=True))
-    wanted = [drugs] if isinstance(drugs, str | int) else list(drugs)
+    wanted = [drugs] if isinstance(drugs, str | int | np.integer) else list(drugs)
     given = [kind for kind, file in files.items() if file is not None]
     settings = choose_settings(results, experiment, panel, wanted, given, notes)
 
@@ -118,7 +118,7 @@ def predict(
     outcomes = refit_all(settings, panel, gaps.rows(matrix), n_folds, seed, threads)
     refits = _usable(outcomes, settings, notes)
     predicted = judge_gaps(refits, gaps, samples, panel, if_missing, notes)
-    if seen := sorted(set(map(normalise_id, samples.ids)).intersection(panel.cell_lines)):
+    if seen := sorted(set(line_ids(samples.ids)).intersection(panel.cell_lines)):
         notes.append(
             f"The models were fitted on lines with the ids of {count(len(seen), 'sample')} "
             f"({name_some(seen, 3)}), so those predictions look better than a new sample's would."

@@ -12,7 +12,15 @@ from gridrun.data import alignment, per_line
 from gridrun.data.expression import gene_headers, read_expression, read_gene_ids
 from gridrun.data.findings import Findings, count
 from gridrun.data.formats import Input
-from gridrun.data.lines import Lines, id_columns, label_column, line_headers, line_ids, unambiguous
+from gridrun.data.lines import (
+    PUBLIC_ID,
+    Lines,
+    id_columns,
+    label_column,
+    line_headers,
+    line_ids,
+    unambiguous,
+)
 from gridrun.data.panel import Panel
 from gridrun.data.releases import fetch
 from gridrun.data.spec import DataSpec
@@ -101,7 +109,8 @@ def _read_expression(
     written: dict[str, str] = {}
     for sample, label in zip(line_ids(labels), labels, strict=True):
         # GDSC's DATA.906826 is line 906826 here as in every other table.
-        written.setdefault(sample, sample if label.upper().startswith("DATA") else label)
+        of_gdsc = label.upper().startswith("DATA") and PUBLIC_ID.fullmatch(sample)
+        written.setdefault(sample, sample if of_gdsc else label)
     written.pop("", None)
     symbols = {}
     if spec.genes and _are_ensembl(names) != _are_ensembl(genes):

@@ -97,10 +97,16 @@ def test_intervals_cover_their_share_of_new_lines(world, save, level):
     assert frame.observed.between(frame.lower, frame.upper).mean() == pytest.approx(level, abs=0.05)
 
 
-def test_samples_that_the_models_were_fitted_on_are_named(world, expected):
-    seen = predict(world.run, world.data["expression"], drugs=1, quiet=True)
+@pytest.mark.parametrize("prefix", ["", "DATA.", "X"])
+def test_samples_that_the_models_were_fitted_on_are_named(world, save, expected, prefix):
+    known = pd.read_csv(world.data["expression"], index_col=0).add_prefix(prefix)
+    seen = predict(world.run, save(known), drugs=1, quiet=True)
     assert "fitted on lines with the ids of 200 samples" in seen.attrs["notes"][-1]
     assert not any("fitted on" in note for note in expected.attrs["notes"])
+
+
+def test_a_drug_may_be_a_number_out_of_a_table(world, save):
+    assert set(predict(world.run, save(world.new), drugs=np.int64(2), quiet=True).drug_id) == {"2"}
 
 
 def test_the_margin_is_the_conformal_quantile():
@@ -136,7 +142,7 @@ def test_a_sample_is_predicted_alone_as_among_others(world, save, transposed, ha
 
 @pytest.mark.parametrize("transposed", [False, True])
 def test_the_csv_keeps_ids_as_written_and_safe(cli, world, save, tmp_path, transposed):
-    ids = ["007", "1.0", "X1234567", "=1+1", "a,b", "2024-01-02", "DATA.906826", "Mäx"]
+    ids = ["007", "1.0", "X1234567", "=1+1", "a,b", "2024-01-02", "DATA.906826", "Mäx", "data_2"]
     new = world.new.iloc[:, : len(ids)].set_axis(ids, axis=1)
     path, out = save(new.T if transposed else new), tmp_path / "out.csv"
     status, printed, _ = cli("predict", world.run.folder, path, "--drug", "simudrug-2")
@@ -144,7 +150,7 @@ def test_the_csv_keeps_ids_as_written_and_safe(cli, world, save, tmp_path, trans
     assert (status, printed) == (0, out.read_text())
     frame = pd.read_csv(io.StringIO(printed), dtype=str)
     assert list(frame) == ["cell_line", "drug_id", "drug", "predicted", "lower", "upper"]
-    assert frame.cell_line.tolist() == [*ids[:3], "'=1+1", *ids[4:6], "906826", "Mäx"]
+    assert frame.cell_line.tolist() == [*ids[:3], "'=1+1", *ids[4:6], "906826", *ids[7:]]
 
 
 @pytest.mark.parametrize(
