@@ -10,14 +10,14 @@ import numpy as np
 from gridrun.arrays import Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.data.panel import Panel
-from gridrun.errors import CannotExist
+from gridrun.errors import CannotExist, InputError
 from gridrun.evaluation.keys import TrialKey, derive_seed
 from gridrun.evaluation.screen import DrugScreen
 from gridrun.evaluation.search import Search
 from gridrun.evaluation.sharing import Group
 from gridrun.evaluation.splits import Split, Splitter
 from gridrun.learners.base import Learner
-from gridrun.learners.space import Problem, Space
+from gridrun.learners.space import Problem, Range, Space
 from gridrun.options import option_types
 from gridrun.reducers.base import Reducer
 
@@ -157,7 +157,14 @@ class Study:
         else:
             response_sd = float(self.screen(key.drug_id, key.repeat).training.std())
         problem = Problem(n_features, response_sd, exhaustive=search.method == "grid")
-        return search, choice.method.space(problem, choice.space)
+        space = choice.method.space(problem, choice.space)
+        for name, values in space.items() if problem.exhaustive else ():
+            if isinstance(values, Range) and not values.integer and name != choice.method.path:
+                raise InputError(
+                    f"{key.learner}: a grid search cannot try every value of {name} in a range. "
+                    "List the values, or add `steps: N` to the range."
+                )
+        return search, space
 
     def seed(self, *parts: str | int | None) -> int:
         return derive_seed(self.splitter.seed, *parts)

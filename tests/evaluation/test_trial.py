@@ -9,7 +9,9 @@ from sklearn.preprocessing import StandardScaler
 
 import gridrun
 from gridrun.data.simulated import simulate
+from gridrun.learners.elastic_net import ElasticNet
 from gridrun.learners.multi_omics_net import MultiOmicsNet
+from gridrun.learners.space import Range
 from gridrun.reducers import REDUCERS
 from gridrun.reducers.correlation import TopCorrelation
 from gridrun.reducers.pca import ScaledPCA
@@ -175,3 +177,10 @@ def test_params_use_the_names_of_the_experiment_file(run):
         {"alpha": 1, "lambda": 0.1},
         {"alpha": 1, "lambda": 1},
     ]
+
+
+def test_a_grid_search_refuses_a_continuous_range_in_a_default_space(run, monkeypatch):
+    space = {"alpha": Range(0, 1), "penalty": Range(0.1, 1)}
+    monkeypatch.setattr(ElasticNet, "default_space", classmethod(lambda *_: space))
+    with pytest.raises(gridrun.InputError, match=r"elastic_net: .* every value of alpha"):
+        run(search={"method": "grid"})
