@@ -11,7 +11,6 @@ from gridrun.evaluation.splits import TEST, Split
 from gridrun.evaluation.threshold import sensitivity_threshold
 
 # The published bandwidth is for ln IC50. Any other measure gets about the same share of its spread.
-LN_IC50_BANDWIDTH = 0.5
 BANDWIDTH_PER_SD = 1 / 3
 
 
@@ -53,5 +52,5 @@ class DrugScreen:
         if self.given_threshold is not None:
             return self.given_threshold
         if self.measure == "ln_ic50" or is_constant(fitting):
-            return sensitivity_threshold(fitting, LN_IC50_BANDWIDTH)
+            return sensitivity_threshold(fitting)
         return sensitivity_threshold(fitting, BANDWIDTH_PER_SD * float(fitting.std()))

@@ -6,19 +6,18 @@ from scipy.special import ndtri
 
 from gridrun.arrays import Floats
 
+# The published bandwidth.
+LN_IC50_BANDWIDTH = 0.5
+# The share of the resistant population that falls below the threshold.
+QUANTILE = 0.05
+# A boundary has under this share of the mode's density, and over this share of the mass below it.
+MAX_DENSITY, MIN_MASS = 0.8, 0.05
 POINTS_PER_BANDWIDTH = 50
 # Beyond this many bandwidths a Gaussian kernel is below rounding error.
 REACH = 9
 
 
-def sensitivity_threshold(
-    ln_ic50: ArrayLike,
-    bandwidth: float = 0.5,
-    *,
-    quantile: float = 0.05,
-    max_density: float = 0.8,
-    min_mass: float = 0.05,
-) -> float:
+def sensitivity_threshold(ln_ic50: ArrayLike, bandwidth: float = LN_IC50_BANDWIDTH) -> float:
     """A low quantile of the resistant population, after Knijnenburg et al. (2016).
 
     The resistant lines are taken to be normal around the mode of a kernel density. Their spread
@@ -32,11 +31,6 @@ def sensitivity_threshold(
         One drug's responses. Missing and infinite values are left out.
     bandwidth : float
         The kernel's standard deviation, in the response's units. The default suits ln IC50.
-    quantile : float
-        The share of the resistant population that falls below the threshold.
-    max_density, min_mass : float
-        The density at the boundary must be under `max_density` times that at the mode, with more
-        than `min_mass` of the distribution below it.
 
     Returns
     -------
@@ -53,7 +47,7 @@ def sensitivity_threshold(
     peak = int(density.argmax())
     mode = grid[peak]
     mass = (density.cumsum() - density / 2) / density.sum()
-    allowed = (density < max_density * density[peak]) & (mass > min_mass)
+    allowed = (density < MAX_DENSITY * density[peak]) & (mass > MIN_MASS)
     flat = np.diff(np.sign(slope)) != 0
     shoulder = np.diff(np.sign(curvature)) > 0
     boundary = values[0]
@@ -64,7 +58,7 @@ def sensitivity_threshold(
             break
     resistant = values[(values >= boundary) & (values <= mode)]
     spread = np.median(mode - resistant) if len(resistant) else 0.0
-    return float(mode + ndtri(quantile) * spread)
+    return float(mode + ndtri(QUANTILE) * spread)
 
 
 def _density(values: Floats, bandwidth: float) -> tuple[Floats, list[Floats]]:
