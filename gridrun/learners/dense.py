@@ -62,6 +62,14 @@ def n_weights(widths: Sequence[int]) -> int:
     return sum(a * b for a, b in itertools.pairwise(widths))
 
 
+def autoencoder_widths(
+    n_samples: int, n_features: int, hidden: Sequence[int], standardise: bool
+) -> list[int]:
+    """Of every layer, given the encoder's. `LineSpace` has no more inputs than lines."""
+    widths = [min(n_samples, n_features) if standardise else n_features, *hidden]
+    return widths + widths[-2::-1]
+
+
 def autoencoder_memory(widths: Sequence[int], n_samples: int) -> int:
     """Bytes, as measured: weights with their gradients, moments and best copy, and the data."""
     data = 16 * n_samples * widths[0] + 24 * n_samples * min(n_samples, widths[0])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrun.arrays import Floats
-from gridrun.reducers.base import centre
+from gridrun.reducers.base import centre, inverse_scales
 from gridrun.reducers.submatrix import Submatrix
 
 
@@ -46,7 +46,7 @@ class Standardised:
         self.mean, self.inverse_scale = np.empty(n_features), np.zeros(n_features)
         for span, block in fitting.blocks():
             self.mean[span], squares = centre(block)
-            np.divide(1, np.sqrt(squares / n_lines), self.inverse_scale[span], where=squares > 0)
+            self.inverse_scale[span] = inverse_scales(squares / n_lines)
         self.inverse_scale *= np.sqrt(weights)
 
     def take(self, X: Submatrix) -> Floats:

@@ -20,6 +20,7 @@ from gridrun.learners.dense import (
     Schedule,
     apply_layers,
     autoencoder_memory,
+    autoencoder_widths,
     hold_out,
     initial_layers,
     suits_gpu,
@@ -50,7 +51,7 @@ class _Branch:
     encoder: list[Layer] = field(default_factory=list)
 
     def select(self, X: Floats) -> Submatrix:
-        return Submatrix(X, np.arange(len(X)), self.columns)
+        return Submatrix.whole(X).narrowed(self.columns)
 
     def embed(self, X: Floats) -> Floats:
         inputs = self.scaling.apply(self.project(self.select(X)))
@@ -135,9 +136,8 @@ class MultiOmicsNet(Learner):
         return one_round + autoencoder_memory(self._all_widths(n_samples, n_features), n_samples)
 
     def _all_widths(self, n_samples: int, n_features: int) -> list[int]:
-        n_inputs = min(n_samples, n_features) if self.standardise else n_features
-        widths = [n_inputs, *self.widths, self.embedding]
-        return widths + widths[-2::-1]
+        hidden = [*self.widths, self.embedding]
+        return autoencoder_widths(n_samples, n_features, hidden, self.standardise)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from responses of shape (n_lines, n_drugs) or (n_lines,), NaN where unmeasured."""

@@ -17,6 +17,8 @@ from gridrun.learners.forest_kernel import Grower, Rules, predict
 from gridrun.learners.space import Dimension, Params, Problem, Range, Space
 from gridrun.options import Count, Seed, check_option, check_options
 
+Mtry = Count | Literal["sqrt", "all"]
+
 ECKHART_MTRY = (*range(1, 26, 2), *range(40, 201, 20))
 # The share of its trees that a candidate has after each stage, and the fewest worth comparing.
 STAGE_SHARES = (1 / 16, 1 / 4, 1)
@@ -54,7 +56,7 @@ class RandomForest(Learner):
 
     def __init__(
         self,
-        mtry: Count | Literal["sqrt", "all"] = "sqrt",
+        mtry: Mtry = "sqrt",
         trees: Count = 500,
         max_depth: Count | None = None,
         min_samples_split: Count = 6,

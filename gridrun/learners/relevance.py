@@ -60,9 +60,7 @@ class FocusedKernel:
     def __init__(self, X: Floats, relevance: Floats, count: int, gamma: float) -> None:
         columns = np.sort(descending(relevance)[:count])
         weights = relevance[columns] + np.finfo(float).tiny
-        self.scaled = Standardised(
-            Submatrix(X, np.arange(len(X)), columns), weights / weights.sum()
-        )
+        self.scaled = Standardised(Submatrix.whole(X).narrowed(columns), weights / weights.sum())
         self.gamma = gamma
 
     def __call__(self, X: Floats) -> Floats:
@@ -95,4 +93,4 @@ def whitening(spectrum: Spectrum, noise_ratio: float) -> Floats:
 def _products(scaled: Standardised, X: Floats) -> Products:
     fitting = scaled.fitting
     same = X is fitting.matrix
-    return scaled.products(fitting if same else Submatrix(X, np.arange(len(X)), fitting.columns))
+    return scaled.products(fitting if same else Submatrix.whole(X).narrowed(fitting.columns))

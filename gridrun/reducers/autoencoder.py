@@ -13,6 +13,7 @@ from gridrun.learners.dense import (
     Schedule,
     apply_layers,
     autoencoder_memory,
+    autoencoder_widths,
     hold_out,
     initial_layers,
     suits_gpu,
@@ -97,9 +98,8 @@ class Autoencoder(Reducer):
         return autoencoder_memory(self._all_widths(n_samples, n_features), n_samples) + kept
 
     def _all_widths(self, n_samples: int, n_features: int) -> list[int]:
-        n_inputs = min(n_samples, n_features) if self.standardise else n_features
-        widths = [n_inputs, *self._hidden_widths(n_features), self._width()]
-        return widths + widths[-2::-1]
+        hidden = [*self._hidden_widths(n_features), self._width()]
+        return autoencoder_widths(n_samples, n_features, hidden, self.standardise)
 
     def depth(self, n_samples: int, n_features: int) -> int:
         return min(self._width(), n_features)

@@ -221,5 +221,10 @@ def centre(block: Floats) -> tuple[Floats, Floats]:
     return first + shift, np.einsum("ij,ij->j", block, block)
 
 
+def inverse_scales(variances: Floats) -> Floats:
+    """One over each standard deviation, and zero for a constant column."""
+    return np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=variances > 0)
+
+
 def _as_submatrix(X: Any) -> Submatrix:
     return X if isinstance(X, Submatrix) else Submatrix.whole(X)

@@ -1,7 +1,7 @@
 """The genes that a random forest on all of them relies on most."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -9,14 +9,13 @@ from pydantic import Field
 from gridrun.arrays import Floats, Indices
 from gridrun.errors import CannotExist
 from gridrun.learners.base import Fold
-from gridrun.learners.random_forest import RandomForest
+from gridrun.learners.random_forest import Mtry, RandomForest
 from gridrun.learners.space import Params, Problem
 from gridrun.options import Count, Seed, check_option
 from gridrun.reducers.base import Needs, Selector
 from gridrun.reducers.correlation import descending_then_by_correlation
 from gridrun.reducers.submatrix import Submatrix
 
-Mtry = Count | Literal["sqrt", "all"]
 Counts = Count | Annotated[list[Count], Field(min_length=1)]
 FOREST_OPTIONS = ("mtry", "trees", "max_depth", "min_samples_split", "min_samples_leaf")
 

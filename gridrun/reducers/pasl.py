@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError, name_some
 from gridrun.options import Count, Positive, Share
-from gridrun.reducers.base import Needs, Reducer, centre, checked_columns
+from gridrun.reducers.base import Needs, Reducer, centre, checked_columns, inverse_scales
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.pasl_eigen import aligned
 from gridrun.reducers.pasl_kernel import dictionary, find_atoms
@@ -94,7 +93,7 @@ class PASL(Reducer):
             raise InputError(f"gene_sets should hold a set of at least {MIN_GENES} columns.")
         members = np.unique(np.concatenate(list(gene_sets.values())))
         columns = checked_columns("gene_sets", members, X.shape[1])
-        genes, mean, inverse_length = _unit_rows(replace(X, columns=X.columns[columns]))
+        genes, mean, inverse_length = _unit_rows(X.narrowed(columns))
         sets = [np.searchsorted(columns, members) for members in gene_sets.values()]
         atoms = find_atoms(genes, sets, self.atoms, self.threshold, self.box_cox)
         if not atoms:
@@ -143,6 +142,6 @@ def _unit_rows(X: Submatrix) -> tuple[Floats, Floats, Floats]:
     mean, inverse_length = np.zeros((2, n_features))
     for span, block in X.blocks():
         mean[span], squares = centre(block)
-        np.divide(1, np.sqrt(squares), out=inverse_length[span], where=squares > 0)
+        inverse_length[span] = inverse_scales(squares)
         rows[span, :n_samples] = (block * inverse_length[span]).T
     return rows, mean, inverse_length

@@ -8,7 +8,7 @@ from scipy.linalg.blas import dsyrk
 
 from gridrun.arrays import Floats
 from gridrun.options import Count
-from gridrun.reducers.base import Reducer, centre
+from gridrun.reducers.base import Reducer, centre, inverse_scales
 from gridrun.reducers.submatrix import Submatrix
 
 # An eigenvalue below this share of the largest is rounding error, not a component.
@@ -62,8 +62,7 @@ class ScaledPCA(Reducer):
         """The standardised blocks, whose means and scales are learned on the way."""
         for span, block in X.blocks():
             self.mean_[span], squares = centre(block)
-            deviation = np.sqrt(squares / (len(block) - 1))
-            np.divide(1, deviation, out=self.inverse_scale_[span], where=squares > 0)
+            self.inverse_scale_[span] = inverse_scales(squares / (len(block) - 1))
             block *= self.inverse_scale_[span]
             yield block
 

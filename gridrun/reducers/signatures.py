@@ -11,7 +11,7 @@ from gridrun.arrays import Floats, Indices
 from gridrun.data.annotations import Knowledge
 from gridrun.errors import InputError
 from gridrun.options import Count
-from gridrun.reducers.base import Needs, centre, checked_columns
+from gridrun.reducers.base import Needs, centre, checked_columns, inverse_scales
 from gridrun.reducers.gene_index import GeneIndex
 from gridrun.reducers.submatrix import Submatrix
 from gridrun.reducers.targets import Aliases, FromTargets
@@ -80,7 +80,7 @@ class TargetsSignatures(FromTargets):
     def _fit(self, X: Submatrix, y: Floats) -> int:
         self.columns_ = checked_columns("columns", self.columns, X.shape[1])
         genes, membership = _membership(self.signatures or {}, X.shape[1])
-        mean, weight, sums = _summed_z_scores(_narrowed(X, genes), membership)
+        mean, weight, sums = _summed_z_scores(X.narrowed(genes), membership)
         sizes = membership @ (weight > 0)
         # The variance of a sum of g z-scores is g + g (g - 1) times their mean correlation.
         self.coherence_ = np.full(len(sizes), np.nan)
@@ -99,7 +99,7 @@ class TargetsSignatures(FromTargets):
 
     def _transform(self, X: Submatrix, k: int) -> Floats:
         scores = np.zeros((len(self.kept_), X.shape[0]))
-        for span, block in _narrowed(X, self.genes_).blocks():
+        for span, block in X.narrowed(self.genes_).blocks():
             scores += self.weights_[:, span] @ (block - self.mean_[span]).T
         return np.ascontiguousarray(np.hstack([X.take(self.columns_), scores.T])[:, :k])
 
@@ -114,10 +114,6 @@ class PathwaySignatures(TargetsSignatures):
 
     needs = Needs(drug=True, inputs=("compounds", "pathways", "signatures"))
     widened = True
-
-
-def _narrowed(X: Submatrix, positions: Indices) -> Submatrix:
-    return Submatrix(X.matrix, X.rows, X.columns[positions])
 
 
 def _membership(signatures: dict[str, Any], n_features: int) -> tuple[Indices, sparse.csr_array]:
@@ -138,7 +134,7 @@ def _summed_z_scores(X: Submatrix, membership: sparse.csr_array) -> tuple[Floats
     sums, by_gene = np.zeros((membership.shape[0], n_lines)), membership.tocsc()
     for span, block in X.blocks():
         mean[span], squares = centre(block)
-        np.divide(1, np.sqrt(squares / n_lines), out=weight[span], where=squares > 0)
+        weight[span] = inverse_scales(squares / n_lines)
         block *= weight[span]
         sums += by_gene[:, span] @ block.T
     return mean, weight, sums

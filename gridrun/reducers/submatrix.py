@@ -29,6 +29,10 @@ class Submatrix:
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
+    def narrowed(self, positions: Indices) -> "Submatrix":
+        """With only the columns at `positions`."""
+        return Submatrix(self.matrix, self.rows, self.columns[positions])
+
     def take(self, positions: Indices | slice = slice(None)) -> Floats:
         """The columns at `positions`; all of them by default."""
         columns = self.columns[positions]
@@ -40,8 +44,8 @@ class Submatrix:
             return self.matrix.take(np.add.outer(self.rows * self.matrix.shape[1], columns))
         return self.matrix.take(columns, axis=1)[self.rows]
 
-    def blocks(self, width: int = BLOCK_WIDTH) -> Iterator[tuple[slice, Floats]]:
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
         """Consecutive groups of columns, each with its position."""
-        for start in range(0, len(self.columns), width):
-            span = slice(start, start + width)
+        for start in range(0, len(self.columns), BLOCK_WIDTH):
+            span = slice(start, start + BLOCK_WIDTH)
             yield span, self.take(span)
