@@ -15,6 +15,7 @@ import typer
 import gridrun
 from gridrun.cli.output import Format, say, show
 from gridrun.cli.reading import RunFolder
+from gridrun.data.findings import count
 from gridrun.errors import InputError, name_some, no_such_path, reason_of
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def predict(
         typer.Option(metavar="ID_OR_NAME", help="Only this drug. May be repeated."),
     ] = None,
     level: Annotated[
-        float, typer.Option(metavar="SHARE", help="How many samples the intervals should cover.")
+        float, typer.Option(metavar="SHARE", help="The share of samples that intervals cover.")
     ] = 0.9,
     mutations: OtherFile = None,
     copy_number: OtherFile = None,
@@ -94,11 +95,12 @@ def predict(
             cpus=cpus,
             **options,
         )
-    say(_summary(frame))
+    say(_summary(frame, results.manifest.settings["data.measure"], level))
     if target is None:
         _show(frame)
     else:
         _write(frame, target)
+        say(f"Wrote {out}.")
 
 
 def _destination(out: str, results: "Results", inputs: Iterable[str | None]) -> "Location":
@@ -137,10 +139,14 @@ def _texts(node: Any) -> list[str]:
     return [node] if isinstance(node, str) else []
 
 
-def _summary(frame: "pd.DataFrame") -> str:
+def _summary(frame: "pd.DataFrame", measure: str, level: float) -> str:
     settings = frame.attrs["settings"].values()
     used = Counter(f"{s['reducer']}/{s['k'] or 'all'}/{s['learner']}" for s in settings)
-    return f"Drugs by setting: {name_some(f'{n} {name}' for name, n in used.most_common())}."
+    ways = (f"{name} for {count(n, 'drug')}" for name, n in used.most_common())
+    return (
+        f"Predicted {measure} for {count(frame.cell_line.nunique(), 'sample')}, with "
+        f"{level * 100:g}% intervals. Used {name_some(ways)}."
+    )
 
 
 def _show(frame: "pd.DataFrame") -> None:

@@ -1,5 +1,8 @@
 """Commands that read a run folder. Only through a cluster do they need Ray."""
 
+import shutil
+import sys
+import textwrap
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,19 +45,38 @@ def status(folder: RunFolder, cluster: Cluster = None, address: JobServer = None
 def query(
     folder: RunFolder,
     sql: Annotated[
-        str | None, typer.Argument(metavar="SQL", help="DuckDB SQL. Without it, list the tables.")
+        str | None,
+        typer.Argument(
+            metavar="SQL",
+            help="A table's name, or DuckDB SQL in quotes. Without it, list the tables.",
+        ),
     ] = None,
     format_: Annotated[Format, typer.Option("--format", help="How to print rows.")] = Format.table,
     cluster: Cluster = None,
     address: JobServer = None,
 ) -> None:
-    """Run SQL over a run's tables, during a sweep or after it."""
+    """Run SQL over a run's tables, during a sweep or after it.
+
+    \b
+    gridrun query runs/demo "SELECT k, test_mse FROM best WHERE drug = 'Simudrug-2'"
+    """
     results = _open(folder, cluster, address)
     if sql is None:
-        listing = [(name, ", ".join(columns)) for name, columns in results.columns().items()]
-        show(("table", "columns"), listing, format_)
+        _show_tables(results.columns(), format_)
     else:
-        show_query(results, sql, format_)
+        show_query(results, f'FROM "{sql}"' if sql.isidentifier() else sql, format_)
+
+
+def _show_tables(tables: dict[str, list[str]], format_: Format) -> None:
+    rows = [(name, ", ".join(columns)) for name, columns in tables.items()]
+    if format_ is Format.table and sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - max(map(len, tables)) - 2, 40)
+        rows = [
+            ("" if i else name, line)
+            for name, columns in rows
+            for i, line in enumerate(textwrap.wrap(columns, width))
+        ]
+    show(("table", "columns"), rows, format_)
 
 
 def _open(folder: str, cluster: str | None, address: str | None) -> "Results | RemoteRun":

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -154,10 +155,37 @@ def test_query_formats_keep_text_as_text(run, cli):
     assert "cv_mse" in cli("query", FOLDER)[1]
 
 
+def test_the_list_of_tables_fits_a_terminal_and_a_name_shows_its_table(run, cli, monkeypatch):
+    run()
+    assert cli("query", FOLDER, "best") == cli("query", FOLDER, "SELECT * FROM best")
+    piped = cli("query", FOLDER)[1]
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    wrapped = cli("query", FOLDER)[1]
+    assert wrapped.split() == piped.split()
+    assert max(map(len, wrapped.splitlines())) <= 80 < max(map(len, piped.splitlines()))
+
+
+def test_predict_says_what_its_numbers_are_and_where(run, cli, data):
+    run("grid.reducers=pca", "grid.k=2")
+    status, out, said = cli("predict", FOLDER, data["expression"], "--level", 0.8, "--out", "p.csv")
+    assert (status, out) == (0, "")
+    assert said.endswith(
+        "Predicted ln_ic50 for 120 samples, with 80% intervals. "
+        "Used pca/2/elastic_net for 2 drugs.\nWrote p.csv.\n"
+    )
+
+
+def test_the_version_and_short_help(cli):
+    assert cli("--version") == (0, f"gridrun {version('gridrun')}\n", "")
+    assert cli("data", "check", "-h") == cli("data", "check", "--help")
+
+
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
         (["query", FOLDER, "SELECT * FROM trails"], "Did you mean 'trials'"),
+        (["query", FOLDER, "trails"], "Did you mean 'trials'"),
         (["query", FOLDER, "SELECT cv_ms FROM trials"], "cv_mse"),
         (["query", FOLDER, "SELEC 1"], "syntax error"),
         (["query", FOLDER, " "], "empty"),
