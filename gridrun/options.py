@@ -8,7 +8,7 @@ import re
 import reprlib
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 from pydantic import (
     AfterValidator,
@@ -67,6 +67,11 @@ def check_options(estimator: Any) -> None:
         check_option(method, name, getattr(estimator, name))
 
 
+def check_cpus(cpus: int | None) -> None:
+    if cpus is not None and cpus < 1:
+        raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
+
+
 class Section(BaseModel):
     """A part of the experiment file. An unknown key is refused, with the nearest known one."""
 
@@ -77,7 +82,13 @@ class Section(BaseModel):
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise InputError(f"unknown key {key!r}.{suggest(key, cls.model_fields)}")
+                deeper = [
+                    f"{name}.{key}"
+                    for name, field in cls.model_fields.items()
+                    for section in (field.annotation, *get_args(field.annotation))
+                    if key in getattr(section, "model_fields", ())
+                ]
+                raise InputError(f"unknown key {key!r}.{suggest(key, deeper or cls.model_fields)}")
         # A heading with nothing under it.
         return {} if given is None else given
 

@@ -1,7 +1,6 @@
 """What a dry run prints."""
 
 import math
-import os
 from typing import TYPE_CHECKING
 
 from gridrun.cli.output import SHOWN_ROWS, show
@@ -26,7 +25,9 @@ def show_plan(trials: "pd.DataFrame") -> None:
         work["CPU time"] = pairs.seconds.sum(skipna=False).map(_duration)
     show([*work.index.names, *work], work.reset_index().to_numpy().tolist())
     if "seconds" in trials and (seconds := trials.seconds.sum()):
-        cpus = os.cpu_count() or 1
+        from joblib import cpu_count
+
+        cpus = cpu_count()
         print(
             f"\nExpect about {_two_digits(seconds / 3600)} core-hours, or "
             f"{_duration(seconds / cpus)} on this machine's {count(cpus, 'CPU')}, once Ray has "

@@ -1,6 +1,5 @@
 """From a run folder and new samples' files to predictions with intervals."""
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 
 from gridrun.arrays import Floats, Indices
 from gridrun.data.findings import count
@@ -17,6 +17,7 @@ from gridrun.data.spec import DataSpec
 from gridrun.errors import CannotExist, InputError, name_some, suggest, user_path
 from gridrun.experiment import Experiment, parse_experiment
 from gridrun.experiment.methods import FEATURE_KEYS
+from gridrun.options import check_cpus
 from gridrun.prediction.gaps import IfMissing, find_gaps, judge_gaps
 from gridrun.prediction.refit import Refit, refit_all
 from gridrun.prediction.samples import read_samples
@@ -114,7 +115,7 @@ def predict(
         )
 
     n_folds = max(panel.annotations.get("split") or [experiment.split.folds])
-    seed, threads = experiment.split.seed, cpus or os.cpu_count() or 1
+    seed, threads = experiment.split.seed, cpus or cpu_count()
     outcomes = refit_all(settings, panel, gaps.rows(matrix), n_folds, seed, threads)
     refits = _usable(outcomes, settings, notes)
     predicted = judge_gaps(refits, gaps, samples, panel, if_missing, notes)
@@ -133,8 +134,7 @@ def predict(
 def _check_options(level: float, harmonise: Any, if_missing: Any, cpus: int | None) -> None:
     if not 0 < level < 1:
         raise InputError(f"--level is {level}, but should be between 0 and 1, such as 0.9.")
-    if cpus is not None and cpus < 1:
-        raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
+    check_cpus(cpus)
     for option, value, choices in (
         ("--harmonise", "off" if harmonise is None else harmonise, get_args(Harmonise)),
         ("--if-missing", if_missing, get_args(IfMissing)),

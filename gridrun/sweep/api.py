@@ -1,12 +1,12 @@
 """Run, resume and preview a sweep."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 
 from gridrun.data.findings import count
 from gridrun.data.loading import load_panel
@@ -14,6 +14,7 @@ from gridrun.data.panel import Panel
 from gridrun.errors import InputError, SweepError, reason_of, resume_command
 from gridrun.experiment import Experiment, parse_experiment, read_experiment
 from gridrun.experiment.plan import Plan, make_plan
+from gridrun.options import check_cpus
 from gridrun.store import manifest as manifests
 from gridrun.store.inputs import save_panel, stored_panel
 from gridrun.store.location import Location, locate
@@ -144,11 +145,10 @@ def run_folder(experiment: Source, out: str | Location | None) -> Location:
 
 
 def _check_cpus(cpus: int | None, address: str | None) -> None:
-    if cpus is not None and cpus < 1:
-        raise InputError(f"--cpus is {cpus}, but should be 1 or more.")
-    here = os.cpu_count() or 1
+    check_cpus(cpus)
+    here = cpu_count()
     if cpus and address is None and cpus > here + SPARE_WORKERS:
-        raise InputError(f"--cpus is {cpus}, but this machine has {here}.")
+        raise InputError(f"--cpus is {cpus}, but only {here} can be used here.")
 
 
 def prepare(

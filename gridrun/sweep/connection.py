@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
+from joblib import cpu_count
 from ray._private import node, ray_constants, worker
 
 from gridrun.errors import InputError
@@ -45,7 +46,8 @@ def ray_session(address: str | None, cpus: int | None) -> Iterator[bool]:
     with patch.dict(os.environ, QUIET), _silenced(), ExitStack() as stack:
         embedded = address is None and not ray.is_initialized()
         if embedded:
-            stack.enter_context(_embedded(cpus))
+            # Ray would count the whole machine, where a batch job may use only some of its CPUs.
+            stack.enter_context(_embedded(cpus or cpu_count()))
         elif not ray.is_initialized():
             stack.enter_context(_joined(str(address)))
         yield embedded
@@ -69,7 +71,7 @@ def _silenced() -> Iterator[None]:
 
 
 @contextmanager
-def _embedded(cpus: int | None) -> Iterator[None]:
+def _embedded(cpus: int) -> Iterator[None]:
     root = tempfile.gettempdir()
     scratch = tempfile.mkdtemp(prefix="gr", dir=root if len(root) <= MAX_TEMP_ROOT else "/tmp")
     with _sigterm_blocked():

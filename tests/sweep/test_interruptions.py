@@ -102,6 +102,15 @@ def test_sigterm_to_every_process_stops_as_cleanly_as_ctrl_c(data, tmp_path, scr
 
 
 @pytest.mark.usefixtures("without_ray")
+def test_a_sweep_keeps_to_the_cpus_that_it_may_use(data, tmp_path):
+    pinned = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    sweep = start_gridrun("run", write_experiment(tmp_path, data), before=pinned, cwd=tmp_path)
+    _, said = sweep.communicate()
+    assert sweep.returncode == 0, said
+    assert "Running on 1 of" in said
+
+
+@pytest.mark.usefixtures("without_ray")
 def test_a_full_disk_stops_the_sweep_and_resume_completes_it(data, tmp_path):
     (tmp_path / "disk").mkdir()
     mount = "mount -t tmpfs -o size=400k none disk"
