@@ -44,9 +44,6 @@ class Reduction:
         assert self.values is not None
         return Submatrix(self.values, rows, np.arange(k))
 
-    def matrix(self, rows: Indices, k: int) -> Floats:
-        return self.submatrix(rows, k).take()
-
     def names(self, k: int) -> list[str]:
         return self._labels(self.panel.features, self.labels[0], k)
 

@@ -106,9 +106,10 @@ class Search:
             return list(_positions(outer))
         if self.method == "random" and math.isfinite(size):
             # Without replacement, which Optuna's random sampler does not offer.
-            shape = [int(_size({name: outer[name]})) for name in outer]
-            drawn = np.random.default_rng(seed).choice(int(size), n_trials, replace=False)
-            return [_position(outer, np.unravel_index(flat, shape)) for flat in drawn]
+            rng, drawn = np.random.default_rng(seed), dict[tuple[int, ...], None]()
+            while len(drawn) < n_trials:
+                drawn[tuple(_random_offset(dimension, rng) for dimension in outer.values())] = None
+            return [_position(outer, offsets) for offsets in drawn]
         return []
 
     def _race(
@@ -203,6 +204,16 @@ def _values(space: Space, drawn: Params) -> Params:
         name: drawn[name] if isinstance(dimension, Range) else dimension[drawn[name]]
         for name, dimension in space.items()
     }
+
+
+def _random_offset(dimension: Dimension, rng: np.random.Generator) -> int:
+    """Of a listed value, or of a whole number from the low end of its range."""
+    if not isinstance(dimension, Range):
+        return int(rng.integers(len(dimension)))
+    low, high = int(dimension.low), int(dimension.high)
+    if dimension.log:
+        return min(int(low * ((high + 1) / low) ** rng.random()), high) - low
+    return int(rng.integers(high - low + 1))
 
 
 def _position(space: Space, offsets: Sequence[Any]) -> Params:

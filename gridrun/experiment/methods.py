@@ -251,5 +251,6 @@ def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
 
 
 def _range(method: Any, argument: str, bounds: _Bounds) -> Range:
-    integer = isinstance(check_option(method, argument, bounds.high), int)
+    ends = (check_option(method, argument, end) for end in (bounds.low, bounds.high))
+    integer = all(isinstance(end, int) for end in ends)
     return Range(bounds.low, bounds.high, bounds.log, integer)

@@ -18,7 +18,6 @@ from gridrun.evaluation.splits import Splitter
 from gridrun.evaluation.study import Study, check_depth
 from gridrun.experiment.notes import notes_on
 from gridrun.experiment.schema import Block, DrugFilter, Experiment, SplitSettings
-from gridrun.learners.space import Range
 
 MAX_TRIALS = 5_000_000
 MAX_CANDIDATES = 1_000_000
@@ -147,13 +146,6 @@ def _check_methods(study: Study) -> None:
                 f"{label} fits one model for all drugs, so they must share one split: "
                 "set split.per_drug to false."
             )
-        whole = study.search.method == "grid" or learner.method.multi_drug
-        for name, values in learner.space.items() if whole else ():
-            if isinstance(values, Range) and not values.integer and name != learner.method.path:
-                raise InputError(
-                    f"{label}: a grid search cannot try every value of {name} in a range. "
-                    "List the values, or add `steps: N` to the range."
-                )
 
 
 def _check_pairs(block: Block) -> None:

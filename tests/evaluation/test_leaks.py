@@ -135,6 +135,7 @@ def test_no_reducer_learns_from_the_fold_that_scores_it(all_data, reducer):
         fitted = reductions(plan.study, *plan.models, LocalFits())[0][1]
         untouched = np.flatnonzero(plan.study.split("1", 0).parts != 1)
         threshold = plan.study.screen("1", 0).thresholds[1]
-        seen.append((fitted.names(fitted.depth), fitted.matrix(untouched, fitted.depth), threshold))
+        values = fitted.submatrix(untouched, fitted.depth).take()
+        seen.append((fitted.names(fitted.depth), values, threshold))
     for clean, scrambled in zip(*seen, strict=True):
         assert_array_equal(clean, scrambled)

@@ -45,6 +45,14 @@ def test_a_lone_candidate_goes_straight_to_the_last_stage(method):
     assert (only.scores["mse"], only.pruned, scorer.asked) == ([2], False, [(5, 2)])
 
 
+@pytest.mark.parametrize(("log", "median"), [(True, 10**5), (False, 5 * 10**7)])
+def test_random_search_draws_whole_numbers_on_the_scale_of_their_range(log, median):
+    found = search("random", {"a": Range(100, 10**8, log, integer=True)}, trials=200)
+    drawn = [candidate.params["a"] for candidate in found]
+    assert len(set(drawn)) == 200
+    assert median / 4 < np.median(drawn) < 4 * median
+
+
 def test_random_search_draws_without_replacement():
     found = search("random", {"a": tuple(range(13))})
     assert len({candidate.params["a"] for candidate in found}) == 12

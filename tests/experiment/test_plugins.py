@@ -165,8 +165,15 @@ def test_no_plugin_learns_from_held_out_lines(all_data, reducer, learner):
     seen = []
     for plan in plans(all_data, reducer, learner, scrambled_part=1):
         fitted = reductions(plan.study, *plan.models, LocalFits())[0][1]
-        seen.append(fitted.matrix(plan.study.split("1", 0).fitting(1), 4))
+        seen.append(fitted.submatrix(plan.study.split("1", 0).fitting(1), 4).take())
     assert_array_equal(*seen)
+
+
+def test_a_range_with_a_fraction_at_one_end_is_not_one_of_whole_numbers(data):
+    plan = plan_of(
+        data, learner=[{"mine.py:Vandal": {"shift": 0, "rounds": {"low": 0.01, "high": 100}}}]
+    )
+    assert plan.study.learners["Vandal"].space["rounds"] == Range(0.01, 100)
 
 
 def test_a_search_space_follows_what_the_estimator_allows(data):
