@@ -24,7 +24,9 @@ class SweepError(RuntimeError):
 def suggest(wrong: object, choices: Iterable[str]) -> str:
     """Ask "Did you mean ...?" with the nearest choice. If that is far, list a few choices too."""
     by_folded, folded = {choice.casefold(): choice for choice in choices}, str(wrong).casefold()
-    nearest = difflib.get_close_matches(folded, by_folded, n=1, cutoff=0)
+    # `gdsc2` is nearer to gdsc1@v17 in letters, but means gdsc2@25Feb20.
+    continued = [choice for choice in by_folded if choice.startswith(folded)]
+    nearest = difflib.get_close_matches(folded, continued or by_folded, n=1, cutoff=0)
     if not nearest:
         return ""
     question = f" Did you mean {by_folded[nearest[0]]!r}?"
@@ -45,7 +47,9 @@ def no_such_path(what: str, path: Path) -> InputError:
     try:
         if path.exists():
             kind = "folder" if path.is_dir() else "file" if path.is_file() else "pipe or device"
-            return InputError(f"{path} is a {kind}, but no {what}.")
+            return InputError(
+                f"{path} is a {kind}, but should be {'an' if what[0] in 'aeiou' else 'a'} {what}."
+            )
         missing = next(part for part in (path, *path.parents) if part.parent.exists())
         beside = [entry.name for entry in missing.parent.glob("*")]
     except OSError as error:

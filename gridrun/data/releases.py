@@ -144,9 +144,9 @@ def fetch(name: str) -> Path:
         _download(pooch, url, release)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"Could not download {release.name} from {url}: {_reason(error)}. "
+            f"Could not download {release.name}: {_reason(error)}. "
             f"Get {release.file_name} from {release.url} and save it as {path}, "
-            "or set GRIDRUN_MIRROR."
+            "write the path of a copy in place of the release's name, or set GRIDRUN_MIRROR."
         ) from None
     return path
 

@@ -146,10 +146,11 @@ def _leader(source: Source, factor: str) -> Finding:
     second = found.differences.iloc[0]
     among = f" of the {len(found.methods)} compared" if found.left_out else ""
     headline, reason = verdict(found.differences, NOUNS[factor] + among)
+    lead = f"{second.difference:.1f}" if second.difference >= 0.1 else "under 0.1"
     detail = (
         f"Of {len(found.methods)} compared, {second.method} has the lowest mean error. It beats "
         f"{second.other} for {second.n_better:,} of {count(second.n_drugs, 'drug')}, and on "
-        f"average by {second.difference:.1f}% of the baseline's error (95% interval "
+        f"average by {lead}% of the baseline's error (95% interval "
         f"{second.low:.1f} to {second.high:.1f}). {reason}"
     )
     if found.left_out:

@@ -61,6 +61,8 @@ def bars(ax: Axes, table: pd.DataFrame, row: str, x: str, hue: Hue = None) -> No
         drawn = ax.barh(at(rows[row]), rows[x], width, **_fill(look))
         ax.bar_label(drawn, [_number(value) for value in rows[x]], padding=2, fontsize=8)
     ax.margins(x=0.14)
+    if (table[x] % 1 == 0).all():
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
 def boxes(

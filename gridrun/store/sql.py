@@ -37,7 +37,7 @@ def run_sql(folder: Location, sql: str, fetch: Callable[[duckdb.DuckDBPyConnecti
                 answer = fetch(connection.execute(sql))
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             if not _merged_away(folder, parts):
-                raise _explain(folder, parts, error) from None
+                raise _explain(folder, parts, sql, error) from None
             holding = True
         else:
             return answer
@@ -72,7 +72,7 @@ def _connect(folder: Location, parts: list[Part], holding: bool) -> duckdb.DuckD
     return connection
 
 
-def _explain(folder: Location, parts: list[Part], error: Exception) -> InputError:
+def _explain(folder: Location, parts: list[Part], sql: str, error: Exception) -> InputError:
     if isinstance(error, duckdb.CatalogException) and (
         table := re.search(r"Table with name \"?(.+?)\"? does not exist", str(error))
     ):
@@ -88,4 +88,10 @@ def _explain(folder: Location, parts: list[Part], error: Exception) -> InputErro
             if read_if_sound(path) is None:
                 return InputError(f"{path} is damaged. `{resume_command(folder)}` restores it.")
     # After a blank line, DuckDB repeats the query.
-    return InputError(" ".join(str(error).split("\n\n")[0].split()))
+    problem = " ".join(str(error).split("\n\n")[0].split())
+    unknown = re.search(r'Referenced column ("[^"]+") not found', problem)
+    if unknown and unknown[1] in sql:
+        problem += " Double quotes name a column; put text in single quotes."
+    if "convert string 'all'" in problem:
+        problem += ". A k of `all` is stored as null: write k IS NULL."
+    return InputError(problem)

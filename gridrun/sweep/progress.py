@@ -63,7 +63,7 @@ class Progress:
     def _line(self) -> str:
         words = [f"{self.done:,}/{self.total:,} trials"]
         if not self._ended:
-            words.append("waiting for the first (a new installation also compiles)")
+            words.append("warming up (a new installation compiles its kernels once)")
         if self.failed:
             words.append(f"{self.failed:,} failed")
         if self._first and self.done > self._first[0]:

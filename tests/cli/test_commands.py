@@ -186,6 +186,9 @@ def test_the_version_and_short_help(cli):
     [
         (["query", FOLDER, "SELECT * FROM trails"], "Did you mean 'trials'"),
         (["query", FOLDER, "trails"], "Did you mean 'trials'"),
+        (["query", FOLDER, 'FROM best WHERE drug = "Taxol"'], "text in single quotes"),
+        (["query", FOLDER, "FROM best WHERE k = 'all'"], "k IS NULL"),
+        (["data", "fetch", "gdsc2"], "Did you mean 'gdsc2@"),
         (["query", FOLDER, "SELECT cv_ms FROM trials"], "cv_mse"),
         (["query", FOLDER, "SELEC 1"], "syntax error"),
         (["query", FOLDER, " "], "empty"),

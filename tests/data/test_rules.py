@@ -199,7 +199,7 @@ def test_a_fault_late_in_a_wide_matrix_is_placed(cell, message, wide, refusal):
         ({"response": "line,drug,ln_ic50,LN IC50\nA,X,1,2\n"}, "2 different columns named"),
         ({"tissues": "respons.csv"}, "respons.csv. Did you mean 'response.csv'?"),
         ({"columns": {"drug_id": "drugg_id"}}, "no file has a column 'drugg_id'. Did you mean"),
-        ({"tissues": "."}, "is a folder, but no input file"),
+        ({"tissues": "."}, "is a folder, but should be an input file"),
         ({"tissues": "x" * 300}, "data.tissues: "),
         (
             {"response": 'line,drug,ln_ic50,note\nA,1,1,"odd\nB,1,2,x\n'},

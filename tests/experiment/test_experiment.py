@@ -18,6 +18,7 @@ def planned(data, tmp_path, grid, **sections):
     [
         ("serach.method=grid", ["'serach'", "'search'"]),
         ("split.fold=3", ["'fold'", "'folds'"]),
+        ("k=5", ["unknown key 'k'", "Did you mean 'grid.k'"]),
         ("search.method=gird", ["'gird'", "Did you mean 'grid'"]),
         ("grid.reducers=[varianse]", ["'varianse'", "'variance'"]),
         ("grid.learners=[elasticnet]", ["'elasticnet'", "'elastic_net'"]),
