@@ -251,6 +251,6 @@ def _searched(method: Any, name: str, given: Any) -> list[Any] | dict[str, Any]:
 
 
 def _range(method: Any, argument: str, bounds: _Bounds) -> Range:
-    ends = (check_option(method, argument, end) for end in (bounds.low, bounds.high))
-    integer = all(isinstance(end, int) for end in ends)
+    # The low end does not tell: an estimator may take 1.0 as a share, and 20 only as a count.
+    integer = isinstance(check_option(method, argument, bounds.high), int) and bounds.low % 1 == 0
     return Range(bounds.low, bounds.high, bounds.log, integer)
