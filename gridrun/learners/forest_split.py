@@ -204,9 +204,11 @@ def _suits_pairs(ranks: Ranks, n_rows: int) -> bool:
 
 
 @step
-def _is_sparse(n_levels: int, n_rows: int, mtry: int) -> bool:
+def _is_sparse(n_levels: int, n_rows: int, mtry: int, scratch: Scratch) -> bool:
     """Whether closing the gaps between a node's ranks costs less than scanning them."""
-    return n_levels > n_rows * (1 + min(mtry, LANES))
+    # Long words scan several times as slowly.
+    slowness = 1 if scratch.table.itemsize == 4 else 8
+    return slowness * (n_levels - n_rows) > n_rows * min(mtry, LANES)
 
 
 @step
@@ -241,7 +243,7 @@ def _cut_by_table(
     for lane in range(min(LANES, mtry - first)):
         feature = scratch.features[first + lane]
         column, n_levels = ranks.by_feature[feature], ranks.n_levels[feature]
-        if _is_sparse(n_levels, len(rows), mtry):
+        if _is_sparse(n_levels, len(rows), mtry, scratch):
             n_slots = max(n_slots, _close_gaps(column, n_levels, rows, scratch))
             for i in range(len(rows)):
                 table[np.uint64(scratch.slots[i] * LANES + lane)] += packed[i]
@@ -285,7 +287,7 @@ def cut_rank(ranks: Ranks, rows: Rows, mtry: int, drawn: int, scratch: Scratch) 
     """The highest rank that goes left at the best cut of `scratch.features[drawn]`."""
     feature, cut = scratch.features[drawn], scratch.cuts[drawn]
     column, n_levels = ranks.by_feature[feature], ranks.n_levels[feature]
-    if not _suits_pairs(ranks, len(rows)) and _is_sparse(n_levels, len(rows), mtry):
+    if not _suits_pairs(ranks, len(rows)) and _is_sparse(n_levels, len(rows), mtry, scratch):
         _close_gaps(column, n_levels, rows, scratch)
         for i in range(len(rows)):
             if scratch.slots[i] == cut:
