@@ -1,6 +1,7 @@
 """Every reducer and learner beside its fastest peer, with its peak memory, on simulated panels.
 
-    python -m benchmarks.methods [METHOD ...] [--quick] [--sizes SIZE ...] [--seed N] [--limit S]
+    python -m benchmarks.methods [METHOD ...] [--quick] [--no-binary] [--sizes SIZE ...] [--seed N]
+        [--limit SECONDS]
 
 A reducer makes one fit, on 80% of the lines, to its full depth or with k = 100, and transforms all
 lines. A learner runs one whole trial with the default search, on k random features or on all, and
@@ -165,6 +166,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("methods", nargs="*", metavar="METHOD", help="by default, all")
     parser.add_argument("--quick", action="store_true", help="expression, one k, no larger sizes")
+    parser.add_argument("--no-binary", action="store_true", help="expression alone")
     parser.add_argument("--sizes", nargs="+", choices=SIZES)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10_000))
     parser.add_argument(
@@ -184,7 +186,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for size in (size for size in SIZES if size in sizes):
             panel = expression_panel(*SIZES[size], options.seed)
             run_panel(panel, toy, size, results, options.limit)
-            if not options.quick:
+            if not options.quick and not options.no_binary:
                 panel = mutation_panel(panel, options.seed)
                 run_panel(panel, toy, size, results, options.limit)
     minutes = (sum(os.times()[:4]) - started) / 60
