@@ -1,4 +1,4 @@
-# Koras et al. 2020 in under twenty CPU-minutes. koras2020.yaml lists where gridrun differs from the
+# Koras et al. 2020 in about half a CPU-hour. koras2020.yaml lists where gridrun differs from the
 # paper, such as the hallmark and oncogenic collections in place of its 128 signatures. Beyond that:
 # - One split instead of five, so a single drug's r is noisy. To add the other four for some drugs,
 #   run again into the same folder with --set split.repeats=5 --set 'grid.drugs=[1373, 277]'.
