@@ -1,6 +1,6 @@
 """Every benchmark behind docs/performance.md, one after the other: python -m benchmarks [NAME]...
 
-It takes about an hour on two idle cores, and needs GRIDRUN_REAL_DATA and R with glmnet, ranger, gbm
+It takes about 80 minutes on two idle cores, and needs GRIDRUN_REAL_DATA and R with glmnet, ranger, gbm
 and data.table. Each module's docstring gives its method.
 """
 
