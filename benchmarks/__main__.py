@@ -1,7 +1,7 @@
 """Every benchmark behind docs/performance.md, one after the other: python -m benchmarks [NAME]...
 
-It takes about 80 minutes on two idle cores, and needs GRIDRUN_REAL_DATA and R with glmnet, ranger, gbm
-and data.table. Each module's docstring gives its method.
+It takes about 80 minutes on two idle cores, and needs GRIDRUN_REAL_DATA and R with glmnet,
+ranger, gbm and data.table. Each module's docstring gives its method.
 """
 
 import subprocess
