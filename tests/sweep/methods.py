@@ -13,10 +13,13 @@ from threadpoolctl import threadpool_info
 
 from gridrun.learners.base import Learner
 from gridrun.reducers.variance import TopVariance
+from gridrun.store.files import replacing
 
 
 def note(folder, **facts):
-    Path(folder, f"{uuid.uuid4()}.json").write_text(json.dumps(facts))
+    # Tests read notes while workers write them, or are killed at it.
+    with replacing(Path(folder, f"{uuid.uuid4()}.json")) as file:
+        file.write(json.dumps(facts).encode())
 
 
 def notes(folder):
