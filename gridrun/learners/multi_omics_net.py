@@ -151,7 +151,8 @@ class MultiOmicsNet(Learner):
         return self
 
     def _train(self, features: Floats, Y: Floats, device: "torch.device") -> None:
-        from gridrun.learners.torch_training import Stack, train_predictor
+        from gridrun.learners.torch_layers import Stack
+        from gridrun.learners.torch_training import train_predictor
 
         rng = np.random.default_rng(self.random_state)
         rows = self._split(Y, rng)
@@ -219,7 +220,8 @@ class MultiOmicsNet(Learner):
     def _pretrain(
         self, block: Floats, rng: np.random.Generator, device: "torch.device"
     ) -> list[Layer]:
-        from gridrun.learners.torch_training import Stack, train_autoencoder
+        from gridrun.learners.torch_layers import Stack
+        from gridrun.learners.torch_training import train_autoencoder
 
         widths = [block.shape[1], *self.widths, self.embedding]
         encoder = Stack(initial_layers(rng, widths, "he_uniform"), device, rectified=True)

@@ -16,8 +16,8 @@ from torch import Tensor
 
 from gridrun.learners.dense import Layer
 from gridrun.learners.network_plan import Plan, Recipe
+from gridrun.learners.torch_adam import Adam
 from gridrun.learners.torch_device import affine, product, to_device, training_device
-from gridrun.learners.torch_training import Adam
 
 # On a CPU, a step's inputs are held to this many numbers, so that they stay in the cache.
 MAX_STEP_INPUTS = 1 << 20

@@ -121,7 +121,8 @@ class Autoencoder(Reducer):
         return k
 
     def _train(self, inputs: Floats, hidden: list[int], device: "torch.device") -> None:
-        from gridrun.learners.torch_training import Stack, train_autoencoder
+        from gridrun.learners.torch_layers import Stack
+        from gridrun.learners.torch_training import train_autoencoder
 
         rng = np.random.default_rng(self.random_state)
         rows = hold_out(rng, len(inputs), self.validation_fraction)
