@@ -1,6 +1,6 @@
 """Eckhart's whole grid in core-hours, gridrun beside glmnet, ranger, gbm and plain torch.
 
-    python -m benchmarks.study [--seed N] [--replicates N] [--quick] [--cells FILE.csv]
+    python -m benchmarks.study [--seed N] [--replicates N] [--cells FILE.csv]
 
 Both sides are estimated from one random sample of the cells of experiments/eckhart2024.yaml, in
 CPU seconds on one thread. A replicate draws a drug and, for each learner, cells of that drug from
@@ -12,11 +12,11 @@ gridrun runs its own trial code. It also pays for the reducers, each fitted once
 (the autoencoder for each k too), and for Ray. The peers get the same features ready-made, and
 peers.py says which of their fits are timed.
 
-The published autoencoder is timed on one fit, which has no error estimate; the learners always
-read the default autoencoder's features. Above k = 100, one of the published network's 12 settings
-is timed, so those cells have no test error to compare.
+A replicate times one fit of the published autoencoder; the learners always read the default
+autoencoder's features. Above k = 100, one of the published network's 12 settings is timed, so
+those cells have no test error to compare.
 
-It takes about eleven CPU minutes, and two with --quick.
+A replicate takes about two CPU minutes.
 """
 
 import argparse
@@ -29,18 +29,10 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.study_sample import (
-    AUTOENCODER,
-    STRATA,
-    VARIANTS,
-    Grid,
-    published_autoencoder_seconds,
-    replicate,
-    warm_up,
-)
+from benchmarks.study_sample import AUTOENCODER, STRATA, VARIANTS, Grid, replicate, warm_up
 from gridrun.evaluation.timing import FIXED_SECONDS
 
-REPLICATES, QUICK_REPLICATES = 10, 2
+REPLICATES = 10
 
 
 def ratio(above: pd.Series, below: pd.Series) -> tuple[float, float]:
@@ -62,10 +54,10 @@ def summed_errors(rows: pd.DataFrame) -> pd.DataFrame:
     return table.assign(total=table.sum(axis=1))
 
 
-def compare(rows: pd.DataFrame, variant: tuple[str, str], fixed: dict[str, float]) -> pd.DataFrame:
-    """One variant beside the peers. `fixed` has core-hours that do not come from the replicates."""
+def compare(rows: pd.DataFrame, variant: tuple[str, str], ray_hours: float) -> pd.DataFrame:
+    """One variant beside the peers."""
     ours, theirs, grid = (rows[rows.side == side] for side in (variant, "peer", VARIANTS[0]))
-    hours, peer_hours = core_hours(ours).assign(**fixed), core_hours(theirs)
+    hours, peer_hours = core_hours(ours).assign(Ray=ray_hours), core_hours(theirs)
     hours = hours[[*STRATA, "other reducers", "Ray", AUTOENCODER]]
     hours.insert(hours.shape[1] - 1, "subtotal", hours.drop(columns=AUTOENCODER).sum(axis=1))
     hours["total"] = hours.subtotal + hours[AUTOENCODER]
@@ -86,7 +78,7 @@ def compare(rows: pd.DataFrame, variant: tuple[str, str], fixed: dict[str, float
     for part in errors if variant != VARIANTS[0] else ():
         relative = ratio(errors[part], grid_errors[part])
         table.loc[part, "test MSE / grid's"] = "{:.4f} ± {:.4f}".format(*relative)
-    return table[hours.notna().all()].fillna("").rename_axis(None)
+    return table.fillna("").rename_axis(None)
 
 
 def main() -> None:
@@ -94,18 +86,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--replicates", type=int, help=f"{REPLICATES}, or {QUICK_REPLICATES} if quick"
-    )
-    parser.add_argument("--quick", action="store_true", help="leave out the published autoencoder")
+    parser.add_argument("--replicates", type=int, default=REPLICATES)
     parser.add_argument("--cells", type=Path, help="write every measurement to this CSV file")
     arguments = parser.parse_args()
-    n_replicates = arguments.replicates or (QUICK_REPLICATES if arguments.quick else REPLICATES)
+    n_replicates = arguments.replicates
     if n_replicates < 2:
         parser.error("a sampling error needs at least two replicates")
 
     grid, records = Grid(), []
-    last, *streams = np.random.default_rng(arguments.seed).spawn(n_replicates + 1)
+    streams = np.random.default_rng(arguments.seed).spawn(n_replicates)
     torch.set_num_threads(1)
     torch.manual_seed(arguments.seed)
     warm_up(grid)
@@ -114,7 +103,6 @@ def main() -> None:
             records += [row | {"replicate": number} for row in replicate(grid, rng)]
             used = sum(os.times()[:4])
             print(f"replicate {number} of {n_replicates}: {used:.0f} CPU s so far", file=sys.stderr)
-        published = np.nan if arguments.quick else published_autoencoder_seconds(grid, last)
     rows = pd.DataFrame(records).drop(columns="winner")
     rows["draws"] = rows.reducer.map(grid.draws)
     if arguments.cells:
@@ -126,12 +114,10 @@ def main() -> None:
         f"from {(rows.side == 'peer').sum()} cells in {n_replicates} replicates, "
         f"seed {arguments.seed}"
     )
+    ray_hours = FIXED_SECONDS * len(grid.trials) / 3600
     for search, recipes in VARIANTS:
-        fixed = {"Ray": FIXED_SECONDS * len(grid.trials) / 3600}
-        if recipes == "published":
-            fixed[AUTOENCODER] = published / 3600
         print(f"\n{search} search, {recipes} recipes for the network and the autoencoder")
-        print(compare(rows, (search, recipes), fixed).to_string())
+        print(compare(rows, (search, recipes), ray_hours).to_string())
 
 
 if __name__ == "__main__":

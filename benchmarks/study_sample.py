@@ -124,7 +124,9 @@ def replicate(grid: Grid, rng: np.random.Generator) -> list[Row]:
         seconds = cpu_seconds(partial(reductions, grid.timed, key, shared))
         part = AUTOENCODER if reducer == AUTOENCODER else "other reducers"
         row = {"part": part, "reducer": reducer, "weight": count * grid.draws[reducer]}
-        rows += [row | {"side": side, "seconds": seconds} for side in VARIANTS]
+        published = _published_seconds(grid, key, rng) if reducer == AUTOENCODER else seconds
+        by_recipes = {"published": published, "default": seconds}
+        rows += [row | {"side": side, "seconds": by_recipes[side[1]]} for side in VARIANTS]
 
     works, timed = [], []
     for key, weight in cells:
@@ -136,15 +138,13 @@ def replicate(grid: Grid, rng: np.random.Generator) -> list[Row]:
     return rows + [cell | {"side": "peer", "seconds": seconds} for cell, seconds in peers]
 
 
-def published_autoencoder_seconds(grid: Grid, rng: np.random.Generator) -> float:
-    """For the whole grid, from one fit."""
+def _published_seconds(grid: Grid, key: TrialKey, rng: np.random.Generator) -> float:
+    """Of the published autoencoder in all rounds, from a fit in one."""
     study = grid.published
-    key = grid.any_key(AUTOENCODER, rng, rng.choice(grid.trials.drug_id.unique()))
     split = study.reducer_split(key)
     rows = split.fitting(rng.choice(split.rounds))
     X = Submatrix(study.panel.matrix, rows, study.columns[AUTOENCODER])
-    seconds = cpu_seconds(lambda: study.reducer(key).fit(X))
-    return seconds * len(split.rounds) * grid.n_reductions[AUTOENCODER]
+    return cpu_seconds(lambda: study.reducer(key).fit(X)) * len(split.rounds)
 
 
 def _outcomes(
