@@ -26,6 +26,8 @@ FIXED_SECONDS = 0.007
 SIZE_STEP, LONG_SECONDS = 4, 4.0
 # Quick trials are averaged over several drugs and reducers.
 QUICK_SECONDS, MAX_SAMPLES = 0.4, 5
+# Numbers of lines that differ by less than this share count as alike.
+ALIKE = 0.2
 # From this many features on, even the first trial is timed on one fold.
 WIDE = 2_000
 
@@ -38,7 +40,7 @@ def estimate_seconds(study: Study, models: Mapping[TrialKey, int]) -> dict[Trial
 
     NaN for the trials of a method that fails whenever it is tried.
     """
-    timer, keys = _Timer(study), list(models)
+    timer, keys = _Timer(study), _typical_first(study, list(models))
 
     def reducer_curve(key: TrialKey) -> tuple[Hashable, int]:
         return key.reducer, study.reduction_group(key).k or 1
@@ -59,6 +61,17 @@ def estimate_seconds(study: Study, models: Mapping[TrialKey, int]) -> dict[Trial
         + (shared[key] / readers[study.groups(key)[-1]] if key in shared else 0)
         for key in keys
     }
+
+
+def _typical_first(study: Study, keys: list[TrialKey]) -> list[TrialKey]:
+    """One slow trial may stand for all, and some drugs have twice the lines of others."""
+    lines = {
+        drug_id: np.isfinite(study.panel.response(drug_id)).sum()
+        for drug_id in {key.drug_id for key in keys}
+    }
+    mean = sum(lines[key.drug_id] for key in keys) / max(len(keys), 1)
+    shuffled = random.Random(0).sample(keys, len(keys))
+    return sorted(shuffled, key=lambda key: abs(lines[key.drug_id] / mean - 1) // ALIKE)
 
 
 def _interpolated(
@@ -83,7 +96,7 @@ def _climb(by_size: Mapping[int, list[TrialKey]], measure: Measure) -> dict[int,
     size, one_fold, warm = min(by_size), min(by_size) >= WIDE, False
     while True:
         values, started = list[float](), time.perf_counter()
-        for key in random.Random(size).sample(by_size[size], min(len(by_size[size]), MAX_SAMPLES)):
+        for key in by_size[size][:MAX_SAMPLES]:
             # Why a trial fails is for the sweep to record.
             with suppress(Exception):
                 with event.install_recorder("numba:compile") as compiling:
