@@ -91,7 +91,9 @@ def _replaced(node: Any, keys: list[str], value: Any, name: str = "") -> Any:
         return value
     key, rest = keys[0], keys[1:]
     items = node if isinstance(node, list) else [node]
-    if key.isdecimal():
+    # A lone value counts as a list of one, but a mapping's keys may be numbers, as drugs' ids are.
+    keyed = name != "grid" and key != "0" and isinstance(node, Mapping | None)
+    if key.isdecimal() and not keyed:
         if int(key) >= len(items):
             raise InputError(f"--set names item {key} of {name}, whose last is {len(items) - 1}.")
         return [_replaced(n, rest, value) if i == int(key) else n for i, n in enumerate(items)]

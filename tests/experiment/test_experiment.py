@@ -97,6 +97,14 @@ def test_overrides_reach_one_block_and_one_learner(data):
     }
 
 
+def test_an_override_may_have_a_number_as_a_key(data):
+    content = {"data": data | {"external_response": data["response"]}, "grid": GRID}
+    overrides = ["data.external_drugs.1003=135", "data.external_drugs.7=8"]
+    assert parse_experiment(content, overrides).data.external_drugs == {"1003": "135", "7": "8"}
+    with pytest.raises(InputError, match="item 1 of grid, whose last is 0"):
+        parse_experiment(content, ["grid.1.k=5"])
+
+
 def test_an_override_reaches_a_learner_in_those_blocks_that_have_it(data):
     content = {"data": data, "grid": [GRID, *[GRID | {"learners": "boosting"}] * 2]}
     experiment = parse_experiment(content, ["grid.learners.boosting.trees=5"])
