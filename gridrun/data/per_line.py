@@ -32,6 +32,8 @@ def read_calls(source: Input, lines: Lines, kind: str) -> Block:
         block = _mutation_list(table, source, gene)
     else:
         calls = [at for at, name in enumerate(table.header) if not _FACTOR.fullmatch(name)]
+        if not calls:
+            raise InputError(f"{source.path} has only columns of factors. Name another file.")
         block = read_matrix(source, table.select(calls), lines)
         block.names = _of_kind(block.names, kind, source)
     if kind == "mutation":

@@ -40,6 +40,10 @@ def test_mutations_by_gene_as_a_matrix_or_a_list(mutations, load):
     assert_array_equal(panel.matrix[:, 2:], [[0, 1], [1, 1]])
 
 
+def test_a_table_of_factors_alone_is_no_table_of_mutations(refusal):
+    assert "only columns of factors" in refusal(mutations="TISSUE_FACTOR,MSI_FACTOR\nskin,0\n")
+
+
 def test_segments_come_from_a_list_or_from_the_headers_of_calls(load):
     listed = load(segments='segment,GenesInSegment\ncnaPANCAN28,"EPC1,CUL2,ZEB1"\n')
     assert listed.annotations["segments"] == {"cnaPANCAN28": ["CUL2", "EPC1", "ZEB1"]}
