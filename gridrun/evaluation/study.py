@@ -46,9 +46,9 @@ class ReducerChoice:
             types=[panel.feature_types[i] for i in kept],
         )
 
-    def fingerprint(self, panel: Panel) -> str | None:
+    def fingerprint(self, knowledge: Knowledge) -> str | None:
         """Raises `InputError` when the panel gives none of the features that it lists."""
-        return self.method(**self.options).fingerprint(self.knowledge(panel))
+        return self.method(**self.options).fingerprint(knowledge)
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Plan:
         }
         for label, reducer in self.study.reducers.items():
             settings[f"what {label} works on"] = list(reducer.types)
-            if fingerprint := reducer.fingerprint(panel):
+            if fingerprint := reducer.fingerprint(self.study.knowledge[label]):
                 settings[f"the list of {label}"] = fingerprint
         for (label, learner), types in self.passed_on.items():
             settings[f"what else {label} gives {learner}"] = list(types)
@@ -137,7 +137,7 @@ def _check_methods(study: Study) -> None:
             if needed not in study.panel.annotations:
                 raise InputError(f"The reducer {label} needs an input file: set data.{needed}.")
         try:
-            reducer.fingerprint(study.panel)
+            reducer.fingerprint(study.knowledge[label])
         except InputError as error:
             raise InputError(f"{label}: {error}") from None
     for label, learner in study.learners.items():

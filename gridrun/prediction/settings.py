@@ -60,7 +60,8 @@ class _Methods:
         choice = replace(entry.choice(at_hand), types=tuple(types))
         # A later experiment may have dropped a gene list, or put another in its place.
         with suppress(InputError):
-            if choice.fingerprint(self.panel) == self.definitions.get(f"the list of {label}"):
+            fingerprint = choice.fingerprint(choice.knowledge(self.panel))
+            if fingerprint == self.definitions.get(f"the list of {label}"):
                 return choice
         return None
 
