@@ -29,9 +29,11 @@ ABANDONED_SECONDS = 24 * 3600
 
 
 def inspect(folder: str, pieces: list[str]) -> dict[str, Any]:
+    whole = str(_locate(folder))
     return {
         "software": versions.installed(),
-        "folder": str(_locate(folder)),
+        # Either may be given later to find the folder's job.
+        "names": [whole.removeprefix(f"{Path.home()}/"), whole],
         "missing": uploads.missing(pieces),
     }
 

@@ -4,7 +4,7 @@ import os
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,7 +95,7 @@ class JobServer:
         self,
         task: str,
         arguments: Mapping[str, Any],
-        folders: tuple[str, ...] = (),
+        folders: Sequence[str] = (),
         upload: Path | None = None,
     ) -> str:
         """Start one of the head's tasks. Every node that works for it would download `upload`."""

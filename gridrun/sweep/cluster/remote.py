@@ -70,7 +70,7 @@ def submit(
             run._progress.say(f"Sending {megabytes:,} MiB of inputs.")
         for batch in uploads.batches(there["missing"], scratch):
             server.ask("receive", upload=batch)
-        run._start(server, there["folder"], "run", pieces=pieces, cpus=cpus)
+        run._start(server, there["names"], "run", pieces=pieces, cpus=cpus)
     return run
 
 
@@ -131,7 +131,7 @@ class RemoteRun:
         with self._connect() as server:
             # Nothing from this machine takes part, so other versions are no reason to refuse.
             there = self._inspect(server, [], any_versions=True)
-            self._start(server, there["folder"], "resume", cpus=cpus)
+            self._start(server, there["names"], "resume", cpus=cpus)
 
     def follow(self) -> Status | None:
         """Show the messages of the folder's latest job until it ends, and raise what it raised.
@@ -227,7 +227,7 @@ class RemoteRun:
             if not any_versions:
                 raise InputError(f"{problem} {self._way_to_match()}")
             self._progress.say(f"{problem} The cluster's versions are used.")
-        if any(sweep.running and there["folder"] in sweep.folders for sweep in server.sweeps()):
+        if any(sweep.running and there["names"][-1] in sweep.folders for sweep in server.sweeps()):
             raise InputError(
                 f"A job is writing to {self.folder}. Let it end, choose another --out, or stop it "
                 f"with: {self.command('stop')}"
@@ -245,10 +245,9 @@ class RemoteRun:
             "Or accept the cluster's versions with --any-versions."
         )
 
-    def _start(self, server: "JobServer", resolved: str, task: str, **arguments: Any) -> None:
-        folder = str(self.folder)
+    def _start(self, server: "JobServer", names: list[str], task: str, **arguments: Any) -> None:
         try:
-            job = server.start(task, {"folder": folder, **arguments}, (folder, resolved))
+            job = server.start(task, {"folder": str(self.folder), **arguments}, names)
             self._await_start(server, job)
         except KeyboardInterrupt:
             self._progress.say(f"The job may go on. Stop it with: {self.command('stop')}")
