@@ -176,9 +176,9 @@ class MultiOmicsNet(Learner):
         self.offset_, self.scale_ = _response_scales(Y, rows[0], self.standardise)
         scaled = (Y - self.offset_) / np.where(self.scale_ > 0, self.scale_, 1)
         self.n_epochs_ = train_predictor(blocks, scaled, encoders, head, rows, schedule, rng)
-        self.head_ = head.layers()
+        self.head_ = head.finish()
         for branch, encoder in zip(self.branches_, encoders, strict=True):
-            branch.encoder = encoder.layers()
+            branch.encoder = encoder.finish()
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
@@ -232,7 +232,7 @@ class MultiOmicsNet(Learner):
             self.learning_rate, self.pretraining_batch_size, self.pretraining_epochs
         )
         train_autoencoder(block, encoder, decoder, (np.arange(len(block)), None), schedule, rng)
-        return encoder.layers()
+        return encoder.finish()
 
 
 def mean_correlation(X: Submatrix, Y: Floats) -> Floats:

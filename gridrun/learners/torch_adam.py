@@ -17,7 +17,7 @@ FLUSH_BELOW = 1e-24
 # After this many steps without a gradient, a weight's momentum is below float32's precision.
 COASTING_STEPS = 200
 COASTING_TERMS = 4
-# Most of a layer may fall asleep in one step, and copies of it would double the memory.
+# Most of a layer may fall asleep in one step, and coasting makes several copies of its rows.
 ROWS_AT_ONCE = 64
 
 
@@ -109,6 +109,13 @@ class SleepingAdam(Adam):
         for some in rows.split(ROWS_AT_ONCE):
             self._catch_up(some)
         self._move_across(rows, self.n_awake + len(rows))
+
+    def finish_at(self, steps: int) -> None:
+        """End training, with the rows that were asleep after `steps` as they were then."""
+        self.steps = steps
+        asleep = (self._slept_at[self.n_awake :] <= steps).nonzero()[:, 0] + self.n_awake
+        for some in asleep.split(ROWS_AT_ONCE):
+            self._catch_up(some)
 
     def _catch_up(self, rows: Tensor) -> None:
         for values, means, squares in zip(self.whole, self._means, self._squares, strict=True):

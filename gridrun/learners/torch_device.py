@@ -3,6 +3,7 @@
 Importing this loads torch, so estimators import it only when they fit.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,9 @@ HAS_ONEDNN = (
 ONEDNN_FROM = 4_000_000
 # oneDNN allocates its result. One of this many numbers reuses memory; a huge one gets fresh pages.
 ONEDNN_BLOCK = 1 << 20
+# Left alone, oneDNN and torch each keep 1,024 compiled shapes, which can take a gigabyte.
+for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(cache, "64")
 
 
 @contextmanager

@@ -16,8 +16,11 @@ from gridrun.learners.torch_device import affine, product, to_device
 
 # Below this many weights, and on a GPU, finding the silent units costs more than it saves.
 SLEEPING_FROM = 1_000_000
-# Steps between two looks for units that can sleep.
-REVIEW_EVERY = 4
+FIRST_LOOK = 4
+# An input sleeps after this many rows without a signal. Waking it costs as much as a few steps.
+QUIET_ROWS = 128
+# oneDNN compiles a kernel for each shape, so products take in units by this many.
+UNIT_STEP = 16
 
 
 class Affine:
@@ -50,7 +53,7 @@ class Affine:
         torch.sum(slope, 0, out=self.of_bias)
         return product(slope, self.weights) if to_input else slope
 
-    def layer(self) -> Layer:
+    def finish(self) -> Layer:
         return Layer(self.weights.numpy(force=True), self.bias.numpy(force=True))
 
 
@@ -61,62 +64,70 @@ class SleepingOutputs(Affine):
         super().__init__(dense.weights, dense.bias)
         self.adam, self.table = SleepingAdam(self.parameters, rate), table
         self.parameters, self.gradients = [], []
-        self.state.append(self.adam.units)
+        self.state += [self.adam.units, self.adam.counter]
 
     def forward(self, X: Tensor) -> Tensor:
-        weights, bias = self.adam.parameters
-        output = X.new_zeros(len(X), len(self.bias))
-        return output.index_copy_(1, self.adam.awake_units, affine(X, weights.T, bias))
+        units = _computed(self.adam)
+        output = affine(X, self.weights[: len(units)].T, self.bias[: len(units)])
+        return X.new_zeros(len(X), len(self.bias)).index_copy_(1, units, output)
 
     def learn(self, X: Tensor, slope: Tensor, to_input: bool) -> Tensor:
-        own = slope.index_select(1, self.adam.awake_units)
-        of_weights = product(own.T, X, out=self.of_weights[: self.adam.n_awake])
-        self.adam.step([of_weights, own.sum(0)])
-        if self.adam.steps % REVIEW_EVERY == 0:
-            quiet = _zero_columns(own).split(ROWS_AT_ONCE)
+        assert not to_input
+        own, n_awake = slope.index_select(1, _computed(self.adam)), self.adam.n_awake
+        product(own.T, X, out=self.of_weights[: own.shape[1]])
+        self.adam.step([self.of_weights[:n_awake], own[:, :n_awake].sum(0)])
+        # A look reads the whole table, and most units go early or never: so at steps 4, 8, 16, ...
+        if self.adam.steps >= FIRST_LOOK and self.adam.steps.bit_count() == 1:
+            quiet = _zero_columns(own[:, :n_awake]).split(ROWS_AT_ONCE)
             self.adam.sleep(torch.cat([self._silent_for_good(rows) for rows in quiet]))
         return slope
 
     def _silent_for_good(self, rows: Tensor) -> Tensor:
         def silent(weights: Tensor, bias: Tensor) -> Tensor:
-            return _zero_columns(affine(self.table, weights.T, bias).relu_())
+            return _zero_columns(torch.addmm(bias, self.table, weights.T).relu_())
 
         # Coasting is all but straight, so a unit that is silent at both ends is so all the way.
         rows = rows[silent(self.weights[rows], self.bias[rows])]
         return rows[silent(*self.adam.at_rest(rows))]
 
-    def layer(self) -> Layer:
+    def finish(self) -> Layer:
+        # New lines may reach a sleeping unit, so it too must be as it was at the step that is kept.
+        self.adam.finish_at(int(self.adam.counter))
         rows = self.adam.units.argsort()
         return Layer(self.weights[rows].numpy(), self.bias[rows].numpy())
 
 
 class SleepingInputs(Affine):
-    """A layer after a ReLU. An input sleeps while the rows that come by leave it at zero.
-
-    A sleeping input's weights are ahead of their time, so this suits a layer that is not kept.
-    """
+    """A layer after a ReLU. An input sleeps while the rows that come by leave it at zero."""
 
     def __init__(self, dense: Affine, rate: float) -> None:
         super().__init__(dense.weights.T.contiguous(), dense.bias)
         self.adam = SleepingAdam([self.weights], rate)
         self.parameters, self.gradients, self.state = [self.bias], [self.of_bias], []
+        self.loudest, self.n_rows = self.weights.new_zeros(len(self.weights)), 0
 
     def forward(self, X: Tensor) -> Tensor:
         heard = X.amax(0)[self.adam.units[self.adam.n_awake :]] > 0
         if heard.any():
             self.adam.wake(heard.nonzero()[:, 0] + self.adam.n_awake)
-        [weights] = self.adam.parameters
-        return affine(X.index_select(1, self.adam.awake_units), weights, self.bias)
+        units = _computed(self.adam)
+        return affine(X.index_select(1, units), self.weights[: len(units)], self.bias)
 
     def learn(self, X: Tensor, slope: Tensor, to_input: bool) -> Tensor:
-        [weights], units = self.adam.parameters, self.adam.awake_units
-        own = X.index_select(1, units)
-        at_input = torch.zeros_like(X).index_copy_(1, units, product(slope, weights.T))
+        units = _computed(self.adam)
+        own = slice(len(units))
+        at_input = torch.zeros_like(X).index_copy_(1, units, product(slope, self.weights[own].T))
+        product(X.index_select(1, units).T, slope, out=self.of_weights[own])
         torch.sum(slope, 0, out=self.of_bias)
-        self.adam.step([product(own.T, slope, out=self.of_weights[: len(units)])])
-        if self.adam.steps % REVIEW_EVERY == 0:
-            self.adam.sleep(_zero_columns(own))
+        self.adam.step([self.of_weights[: self.adam.n_awake]])
+        self.loudest, self.n_rows = self.loudest.maximum(X.amax(0)), self.n_rows + len(X)
+        if self.n_rows >= QUIET_ROWS:
+            self.adam.sleep(_zero_columns(self.loudest[None, self.adam.awake_units]))
+            self.loudest, self.n_rows = self.loudest.zero_(), 0
         return at_input
+
+    def finish(self) -> Layer:
+        raise NotImplementedError("It has no state to go back to, so it suits only a decoder.")
 
 
 class Stack:
@@ -155,8 +166,14 @@ class Stack:
             slope = part.learn(values[depth], slope, to_input or depth > 0)
         return slope
 
-    def layers(self) -> list[Layer]:
-        return [part.layer() for part in self.parts]
+    def finish(self) -> list[Layer]:
+        """The trained layers. Call it once, as the last use of the stack."""
+        return [part.finish() for part in self.parts]
+
+
+def _computed(adam: SleepingAdam) -> Tensor:
+    """The awake units, and a few that sleep and so change nothing."""
+    return adam.units[: adam.n_awake + -adam.n_awake % UNIT_STEP]
 
 
 def _zero_columns(values: Tensor) -> Tensor:

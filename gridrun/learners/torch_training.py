@@ -30,8 +30,8 @@ def train(
     """Lower the mean squared error of `head`, which reads the branches' joined outputs.
 
     A branch is an input table and its encoder. `rows` holds the training and the validation rows.
-    With the latter, training stops early and the stacks end with their best weights. Returns how
-    many epochs were run.
+    With the latter, training stops early and each layer goes back to its best `state`. Returns
+    how many epochs were run.
     """
     training, validation = rows
     for X, encoder in branches:

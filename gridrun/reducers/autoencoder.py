@@ -135,7 +135,7 @@ class Autoencoder(Reducer):
             self.learning_rate, self.batch_size, self.max_epochs, self.patience, self.min_gain
         )
         self.n_epochs_ = train_autoencoder(inputs, encoder, decoder, rows, schedule, rng)
-        self.encoder_ = encoder.layers()
+        self.encoder_ = encoder.finish()
 
     def _inputs(self, X: Submatrix) -> Floats:
         return self.space_.transform(X) if self.space_ else X.take()

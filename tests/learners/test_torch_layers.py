@@ -76,6 +76,21 @@ def test_a_multi_omics_net_predicts_new_lines_as_without_sleep(moved, monkeypatc
     assert_allclose(predicted, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "options", [{"max_epochs": 5}, {"min_gain": 5, "patience": 9}], ids=["last", "earlier"]
+)
+def test_sleeping_units_end_with_the_weights_of_the_kept_epoch(moved, monkeypatch, options):
+    X, _ = simulated(100, 400)
+    model = Autoencoder(k=3, **PAPER_RECIPE, **options)
+    layers = model.fit(X).encoder_
+    assert moved["sleep"] > 40
+
+    monkeypatch.setattr(torch_layers, "SLEEPING_FROM", np.inf)
+    for ours, dense in zip(layers, model.fit(X).encoder_, strict=True):
+        assert_allclose(ours.weights, dense.weights, atol=2e-6)
+        assert_allclose(ours.bias, dense.bias, atol=2e-6)
+
+
 @pytest.mark.usefixtures("moved")
 def test_a_network_in_which_every_unit_sleeps_still_trains():
     model = Autoencoder(k=1, widths=(3,), standardise=False, max_epochs=12, patience=12)
