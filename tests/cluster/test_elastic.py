@@ -137,13 +137,13 @@ def test_a_sweep_grows_the_cluster_uses_every_cpu_shares_it_and_lets_it_shrink(d
 
 def worker_nodes():
     """Their raylets. Only this test's processes are in sight."""
-    return [
-        process
-        for process in psutil.process_iter(["name", "cmdline"])
-        if process.info["name"] == "raylet"
-        and process.info["cmdline"]
-        and f"--node_id={FAKE_HEAD_NODE_ID}" not in process.info["cmdline"]
-    ]
+    raylets = {}
+    for process in psutil.process_iter(["cmdline"]):
+        command = tuple(process.info["cmdline"] or [""])
+        if Path(command[0]).name == "raylet" and f"--node_id={FAKE_HEAD_NODE_ID}" not in command:
+            # A child has its raylet's command between fork and exec, and a later id.
+            raylets.setdefault(command, process)
+    return list(raylets.values())
 
 
 def kill_node(raylet):
