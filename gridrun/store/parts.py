@@ -90,6 +90,13 @@ def _content(path: Location) -> bytes:
 
 def committed(folder: Location) -> list[Part]:
     """The parts that hold each row exactly once, oldest first."""
+    # A listing made during a merge can miss both the merged part and its sources.
+    while (parts := _listed(folder)) != _listed(folder):
+        pass
+    return parts
+
+
+def _listed(folder: Location) -> list[Part]:
     names = (NAME.fullmatch(path.name) for path in (folder / "trials").glob("*"))
     found = [Part(int(name[1]), int(name[2]), folder) for name in names if name]
     parts: list[Part] = []

@@ -185,6 +185,17 @@ def test_files_stay_few_and_readers_see_whole_trials_meanwhile(trial):
     assert len(pd.read_parquet(folder / "trials")) == 60
 
 
+def test_a_listing_that_a_merge_cut_short_loses_no_row(whole, monkeypatch):
+    expected, glob, calls = gridrun.load(whole).trials, Path.glob, count()
+    assert len(expected) == 2
+
+    def torn(folder, pattern):
+        return glob(folder, pattern) if folder.name != "trials" or next(calls) else []
+
+    monkeypatch.setattr(Path, "glob", torn)
+    pd.testing.assert_frame_equal(gridrun.load(whole).trials, expected)
+
+
 def test_only_the_last_failure_of_an_unfinished_trial_is_kept(trial):
     folder, numbered = trial
 

@@ -29,9 +29,6 @@ def snapshot(folder: Location, target: Path) -> None:
     copied: set[Part] = set()
     while True:
         current = parts.committed(folder)
-        # A listing made during a merge can miss both the merged part and its sources.
-        if current != parts.committed(folder):
-            continue
         try:
             # The newest first, since those are merged away soonest.
             for part in reversed(current):
