@@ -29,6 +29,7 @@ class Pool:
         self.embedded, self.max_cpus = embedded, max_cpus
         self._exchange_name, self._say, self._said = exchange_name, say, ""
         self.nodes, self.capacity = Nodes.survey(embedded), 1
+        self._resized_at = time.monotonic()
         self.serve(Request())
 
     def serve(self, request: Request) -> None:
@@ -43,7 +44,9 @@ class Pool:
         return max(min(n_left, self.max_cpus or n_left, self.nodes.most_slots(self.request)), 1)
 
     def survey(self) -> None:
-        self.nodes = Nodes.survey(self.embedded)
+        before, self.nodes = self.nodes, Nodes.survey(self.embedded)
+        if len(before.live) != len(self.nodes.live):
+            self._resized_at = time.monotonic()
         if self.embedded and not self.nodes.live:
             raise SweepError("Ray has stopped, or found no whole CPU: --cpus sets their number.")
         self._check_fit()
@@ -77,7 +80,9 @@ class Pool:
             failure = launch_failure()
             why = f" The autoscaler could not add a node ({failure})." if failure else ""
             return f"Waiting: {lack}.{why} Trials start as soon as a worker joins."
-        if not self.embedded and self._idle_seconds > IDLE_SECONDS and self._is_taken():
+        # A new node is taken by this sweep's own reservations some time before a trial starts.
+        waited = min(self._idle_seconds, time.monotonic() - self._resized_at)
+        if not self.embedded and waited > IDLE_SECONDS and self._is_taken():
             return "Waiting: other jobs hold the cluster. Trials start as soon as they let go."
         each = f", each trial with {self.request}" if self.request != Request() else ""
         beside = f", beside {count(n_others, 'other sweep')}" if n_others else ""
