@@ -126,7 +126,8 @@ def _power_law(points: Mapping[int, float], size: int) -> float:
     if not points:
         return math.nan
     x, y, at = np.log(list(points)), np.log(list(points.values())), math.log(size)
-    slope = np.clip((y[-1] - y[-2]) / (x[-1] - x[-2]), 0, 2) if len(x) > 1 else 1
+    # From three points, since a random search's cost scatters too much for two.
+    slope = np.clip(np.polyfit(x[-3:], y[-3:], 1)[0], 0, 2) if len(x) > 1 else 1
     return math.exp(np.interp(at, x, y) + slope * max(at - x[-1], 0))
 
 
