@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import gridrun
-from tests.cluster.hosts import ADDRESSES, USER, Lab
+from tests.cluster.hosts import ADDRESSES, HOME, USER, Lab
 from tests.support import ROOT, assert_same_tables, wait_until, write_experiment
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_ray")]
@@ -128,7 +128,9 @@ def test_a_job_that_dies_at_once_is_reported(lab, data):
     file = experiment(lab, data, "doomed")
     (lab.home("head") / "no-memory").touch()
     try:
-        assert "killed by signal 9" in refusal(gridrun_on(lab, "submit", file, *CLUSTER), 1)
+        # By its whole path, and by the short one below.
+        submitted = gridrun_on(lab, "submit", file, *CLUSTER, "--out", f"{HOME}/runs/doomed")
+        assert "killed by signal 9" in refusal(submitted, 1)
     finally:
         (lab.home("head") / "no-memory").unlink()
     followed = refusal(gridrun_on(lab, "follow", "runs/doomed", *CLUSTER), 1)
