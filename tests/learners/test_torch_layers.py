@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from gridrun.learners import multi_omics_net, torch_layers
+from gridrun.learners import multi_omics_net, torch_layers, torch_training
 from gridrun.learners.multi_omics_net import MultiOmicsNet
 from gridrun.learners.torch_adam import SleepingAdam
 from gridrun.reducers.autoencoder import PAPER_RECIPE, Autoencoder
@@ -28,6 +28,17 @@ def moved(monkeypatch):
     for name in counts:
         monkeypatch.setattr(SleepingAdam, name, counting(name, getattr(SleepingAdam, name)))
     return counts
+
+
+@pytest.fixture
+def _doubles(monkeypatch):
+    """In float32, rounding can tip a ReLU the other way, which Adam then magnifies."""
+
+    def to_device(array, device):
+        return torch.tensor(array, dtype=torch.int64 if array.dtype.kind == "i" else torch.float64)
+
+    for module in (torch_layers, torch_training):
+        monkeypatch.setattr(module, "to_device", to_device)
 
 
 @pytest.mark.parametrize("size", [1, 1e-6, 1e-7, 1e-9], ids="gradients of {}".format)
@@ -63,6 +74,7 @@ def test_an_autoencoder_whose_units_sleep_and_wake_matches_plain_torch(moved):
     assert model.n_epochs_ == epochs
 
 
+@pytest.mark.usefixtures("_doubles")
 def test_a_multi_omics_net_predicts_new_lines_as_without_sleep(moved, monkeypatch):
     X, factors = simulated(120, 300)
     options = multi_omics_net.PAPER_RECIPE | {"widths": (64, 16), "embedding": 8}
@@ -73,9 +85,10 @@ def test_a_multi_omics_net_predicts_new_lines_as_without_sleep(moved, monkeypatc
     monkeypatch.setattr(torch_layers, "SLEEPING_FROM", np.inf)
     expected = model.fit(X[:100], factors[:100]).predict(X[100:])
     assert expected.std(axis=0).min() > 0.001
-    assert_allclose(predicted, expected, atol=1e-4)
+    assert_allclose(predicted, expected, atol=1e-8)
 
 
+@pytest.mark.usefixtures("_doubles")
 @pytest.mark.parametrize(
     "options", [{"max_epochs": 5}, {"min_gain": 5, "patience": 9}], ids=["last", "earlier"]
 )
@@ -87,8 +100,8 @@ def test_sleeping_units_end_with_the_weights_of_the_kept_epoch(moved, monkeypatc
 
     monkeypatch.setattr(torch_layers, "SLEEPING_FROM", np.inf)
     for ours, dense in zip(layers, model.fit(X).encoder_, strict=True):
-        assert_allclose(ours.weights, dense.weights, atol=2e-6)
-        assert_allclose(ours.bias, dense.bias, atol=2e-6)
+        assert_allclose(ours.weights, dense.weights, atol=1e-8)
+        assert_allclose(ours.bias, dense.bias, atol=1e-8)
 
 
 @pytest.mark.usefixtures("moved")
