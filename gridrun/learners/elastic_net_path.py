@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gridrun.arrays import Floats, Singles
 from gridrun.learners.elastic_net_kernel import descend_path, solve_shifted
+from gridrun.learners.elastic_net_working_set import WorkingSet
 
 TOLERANCE = 3e-5
 MAX_SWEEPS = 100_000
@@ -117,7 +118,9 @@ class PathSolver:
 
     @cached_property
     def _grams(self) -> tuple[Floats, Singles]:
-        return _grams(self.Z)
+        gram = self.Z.T @ self.Z
+        gram /= len(self.Z)
+        return gram, gram.astype(np.float32)
 
     @cached_property
     def _uncorrelated(self) -> bool:
@@ -155,7 +158,7 @@ class PathSolver:
     def _screened_path(self, steps: Floats, path: Floats) -> int:
         """Solve on a working set, and add the columns that violate optimality until none does."""
         n, k = self.Z.shape
-        coef, slope = np.zeros(k), self.covariance
+        coef, slope, working = np.zeros(k), self.covariance, WorkingSet(self.Z)
         failures, last_l1 = 0, self.largest_l1
         for row, (l1, l2, limit) in enumerate(steps):
             if l1 >= self.largest_l1:
@@ -166,8 +169,8 @@ class PathSolver:
                 if l2 > 0 and np.count_nonzero(coef) > max(2 * n, MAX_GRAM_COLUMNS):
                     coef, slope, converged = self._dual_newton(coef, l1, l2, limit)
                     break
-                chosen = _working_set(coef, slope, entry)
-                coef[chosen], residual, converged = self._solve_on(chosen, coef, steps[row])
+                working.choose(coef, slope, entry)
+                residual, converged = self._solve_on(working, coef, steps[row])
                 slope = residual @ self.Z / n
                 if not converged or not (np.abs(slope[coef == 0]) > l1 + limit).any():
                     break
@@ -178,16 +181,15 @@ class PathSolver:
             path[row] = coef
         return failures
 
-    def _solve_on(
-        self, chosen: np.ndarray, coef: Floats, step: Floats
-    ) -> tuple[Floats, Floats, bool]:
-        """The chosen columns' coefficients, the residual, and whether they converged."""
-        Z = self.Z.take(chosen, axis=1)
-        solved = np.empty((1, len(chosen)))
+    def _solve_on(self, working: WorkingSet, coef: Floats, step: Floats) -> tuple[Floats, bool]:
+        """Update `coef` on those columns. Returns the residual, and whether they converged."""
+        chosen, solved = working.columns, np.empty((1, len(working.columns)))
+        grams = working.gram, working.gram.astype(np.float32)
         failures = descend_path(
-            *_grams(Z), self.covariance[chosen], coef[chosen], step[None], MAX_SWEEPS, solved
+            *grams, self.covariance[chosen], coef[chosen], step[None], MAX_SWEEPS, solved
         )
-        return solved[0], self.y - Z @ solved[0], not failures
+        coef[chosen] = solved[0]
+        return self.y - working.Z @ solved[0], not failures
 
     def _dual_newton(
         self, start: Floats, l1: float, l2: float, limit: float
@@ -222,22 +224,6 @@ class PathSolver:
 
 def _soft_threshold(values: Floats, limit: Floats | float) -> Floats:
     return values - values.clip(-limit, limit)
-
-
-def _grams(Z: Floats) -> tuple[Floats, Singles]:
-    gram = Z.T @ Z
-    gram /= len(Z)
-    return gram, gram.astype(np.float32)
-
-
-def _working_set(coef: Floats, slope: Floats, entry: float) -> np.ndarray:
-    """The columns in use, and the steepest of those whose slope exceeds `entry`."""
-    used = np.flatnonzero(coef)
-    waiting = np.flatnonzero((np.abs(slope) > entry) & (coef == 0))
-    room = max(200, len(used) // 2)
-    if len(waiting) > room:
-        waiting = waiting[np.argpartition(-np.abs(slope[waiting]), room)[:room]]
-    return np.union1d(used, waiting)
 
 
 def _shifted_solutions(matrix: Floats, side: Floats, shifts: Floats) -> Floats:
