@@ -11,13 +11,14 @@ class WorkingSet:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.columns: Indices = np.arange(0)
-        self.Z, self.gram = matrix[:, :0], np.empty((0, 0))
+        self.Z = matrix[:, :0]
+        self.gram: Floats = np.empty((0, 0))
 
     def choose(self, coef: Floats, slope: Floats, entry: float) -> None:
         """Take the columns in use, and the steepest of those whose slope exceeds `entry`."""
         chosen = coef != 0
         waiting = np.flatnonzero((np.abs(slope) > entry) & ~chosen)
-        room = max(200, np.count_nonzero(chosen) // 2)
+        room = max(200, int(chosen.sum()) // 2)
         if len(waiting) > room:
             waiting = waiting[np.argpartition(-np.abs(slope[waiting]), room)[:room]]
         chosen[waiting] = True
@@ -29,7 +30,7 @@ class WorkingSet:
         """Most columns stay from round to round, and their products are not worked out again."""
         self.columns, n_staying = np.r_[self.columns[staying], new], len(staying)
         self.Z = self.matrix.take(self.columns, axis=1)
-        self.gram = self.gram.take(staying, axis=0).take(staying, axis=1)
+        kept = self.gram[staying].take(staying, axis=1)
         old, fresh = self.Z[:, :n_staying], self.Z[:, n_staying:]
         across = fresh.T @ old / len(old)
-        self.gram = np.block([[self.gram, across.T], [across, fresh.T @ fresh / len(old)]])
+        self.gram = np.block([[kept, across.T], [across, fresh.T @ fresh / len(old)]])
