@@ -20,7 +20,7 @@ grid:
       - mrmr
       - pca
       - pasl
-      # By far the greatest cost: a minute or more a fit, for each drug, k and fold.
+      # The greatest cost: a fit for each drug, k and fold.
       - autoencoder: {widths: paper, standardise: false}
     k: &k [1..25, 50, 100..500 by 100]
     learners: [elastic_net, random_forest, boosting]
