@@ -11,7 +11,7 @@ class WorkingSet:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.columns: Indices = np.arange(0)
-        self.Z = matrix[:, :0]
+        self.Z: Floats = matrix[:, :0]
         self.gram: Floats = np.empty((0, 0))
 
     def choose(self, coef: Floats, slope: Floats, entry: float) -> None:
@@ -28,7 +28,7 @@ class WorkingSet:
 
     def _change(self, staying: Indices, new: Indices) -> None:
         """Most columns stay from round to round, and their products are not worked out again."""
-        self.columns, n_staying = np.r_[self.columns[staying], new], len(staying)
+        self.columns, n_staying = np.concatenate([self.columns[staying], new]), len(staying)
         self.Z = self.matrix.take(self.columns, axis=1)
         kept = self.gram[staying].take(staying, axis=1)
         old, fresh = self.Z[:, :n_staying], self.Z[:, n_staying:]
