@@ -14,7 +14,7 @@ from gridrun.learners.dense import Layer
 from gridrun.learners.torch_adam import ROWS_AT_ONCE, SleepingAdam
 from gridrun.learners.torch_device import affine, product, to_device
 
-# Below this many weights, and on a GPU, finding the silent units costs more than it saves.
+# Below this many weights there is little to save. A GPU would have to stop for each look.
 SLEEPING_FROM = 1_000_000
 FIRST_LOOK = 4
 # An input sleeps after this many rows without a signal. Waking it costs as much as a few steps.
